@@ -1,0 +1,140 @@
+"""Dataclasses of plain values and arrays, to and from versioned `.npz` files without pickle.
+
+A file holds one JSON document, in the entry `document`, and the arrays that it refers to. A
+dataclass is stored under its `kind` with the fields that its constructor takes, so those names are
+the file format: renaming or removing one needs a new `FORMAT_VERSION` and a migration.
+"""
+
+import dataclasses
+import json
+import os
+import secrets
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, ClassVar
+
+import numpy as np
+
+FORMAT_VERSION = 1
+
+FilePath = str | os.PathLike[str]
+_COLLECTIONS = {"list": list, "tuple": tuple, "frozenset": frozenset}
+
+
+class Storable:
+    """Gives a dataclass `save`. `jaxanneal.loading` lists each `kind` with its class."""
+
+    kind: ClassVar[str]
+
+    def save(self, path: FilePath) -> None:
+        """Write to `path`, whole or not at all; `jaxanneal.load` reads it back."""
+        write(path, self)
+
+
+def check_writable(path: FilePath) -> None:
+    """Fail now, and not after a long run, if `path` cannot be written."""
+    path = Path(path)
+    if path.is_dir():
+        raise ValueError(f"cannot write {path}: it is a directory")
+    try:
+        scratch = _scratch_beside(path)
+        scratch.touch(exist_ok=False)
+        scratch.unlink()
+    except OSError as error:
+        raise ValueError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[IO[bytes]]:
+    """A binary file that takes the place of `path` only once it is complete and on disk."""
+    path = Path(path).resolve()
+    scratch = _scratch_beside(path)
+    try:
+        with scratch.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write(path: FilePath, value: Any) -> None:
+    """Store `value`: any nest of dataclasses with a `kind`, collections, arrays and scalars."""
+    arrays: dict[str, Any] = {}
+    document = {"format": "jaxanneal", "version": FORMAT_VERSION, "value": _encode(value, arrays)}
+    arrays["document"] = np.frombuffer(json.dumps(document).encode(), np.uint8)
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def read(path: FilePath, class_of: Callable[[str], type]) -> Any:
+    """The value stored in `path`; `class_of` gives the dataclass of a `kind`."""
+    damage = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError)
+    with open(path, "rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+                document = json.loads(arrays["document"].tobytes())
+                if document["version"] <= FORMAT_VERSION:
+                    return _decode(document["value"], arrays, class_of)
+        except damage as error:
+            raise ValueError(f"{path} is damaged or was not saved by jaxanneal: {error}") from None
+    raise ValueError(
+        f"{path} has format version {document['version']}, but this jaxanneal reads up to "
+        f"{FORMAT_VERSION}: upgrade jaxanneal"
+    )
+
+
+def _scratch_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
+
+
+def _encode(value: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if hasattr(value, "__array__"):
+        name = f"array{len(arrays)}"
+        arrays[name] = np.asarray(value)
+        return {"array": name}
+    if isinstance(value, range):
+        return {"range": [value.start, value.stop, value.step]}
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
+    if isinstance(value, dict):
+        return {"dict": [[_encode(k, arrays), _encode(v, arrays)] for k, v in value.items()]}
+    for name, collection in _COLLECTIONS.items():
+        if isinstance(value, collection):
+            return {name: [_encode(item, arrays) for item in value]}
+    if dataclasses.is_dataclass(value) and isinstance(getattr(value, "kind", None), str):
+        names = [field.name for field in dataclasses.fields(value) if field.init]
+        fields = {name: _encode(getattr(value, name), arrays) for name in names}
+        return {"object": [value.kind, fields]}  # type: ignore[union-attr]
+    # A function, or a label of the user's own class: only pickle could bring it back.
+    return repr(value)
+
+
+def _decode(node: Any, arrays: Any, class_of: Callable[[str], type]) -> Any:
+    def decode(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        ((tag, content),) = node.items()
+        match tag:
+            case "array":
+                return arrays[content]
+            case "range":
+                return range(*content)
+            case "bytes":
+                return bytes.fromhex(content)
+            case "dict":
+                return {decode(key): decode(item) for key, item in content}
+            case "object":
+                kind, fields = content
+                return class_of(kind)(**{name: decode(item) for name, item in fields.items()})
+        return _COLLECTIONS[tag](map(decode, content))
+
+    return decode(node)
