@@ -4,13 +4,40 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jaxanneal import estimators as estimators
+    from jaxanneal import network as network
+    from jaxanneal import schedules as schedules
+    from jaxanneal import theory as theory
+    from jaxanneal.formats import read as read
     from jaxanneal.loading import load as load
+    from jaxanneal.models.ising import ising as ising
+    from jaxanneal.models.ising import maxcut as maxcut
+    from jaxanneal.models.ising import qubo as qubo
+    from jaxanneal.models.lattice import lattice as lattice
+    from jaxanneal.one_chain import anneal as anneal
+    from jaxanneal.runs.sample import sample as sample
+    from jaxanneal.runs.sweep import gamma_sweep as gamma_sweep
+    from jaxanneal.theory.constants import constants as constants
 
 # Names resolve on first use, so that `jaxanneal --help` does not wait for JAX.
 _MODULE_OF = {
+    "anneal": "one_chain",
+    "constants": "theory.constants",
+    "gamma_sweep": "runs.sweep",
+    "ising": "models.ising",
+    "lattice": "models.lattice",
     "load": "loading",
+    "maxcut": "models.ising",
+    "qubo": "models.ising",
+    "read": "formats",
+    "sample": "runs.sample",
 }
-_SUBMODULES = ["network"]
+_SUBMODULES = [
+    "estimators",
+    "network",
+    "schedules",
+    "theory",
+]
 
 __all__ = [*_MODULE_OF, *_SUBMODULES]
 

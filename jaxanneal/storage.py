@@ -6,6 +6,7 @@ the file format: renaming or removing one needs a new `FORMAT_VERSION` and a mig
 """
 
 import dataclasses
+import hashlib
 import json
 import os
 import secrets
@@ -86,6 +87,16 @@ def read(path: FilePath, class_of: Callable[[str], type]) -> Any:
         f"{path} has format version {document['version']}, but this jaxanneal reads up to "
         f"{FORMAT_VERSION}: upgrade jaxanneal"
     )
+
+
+def digest(value: Any) -> str:
+    """A fingerprint of what `write` would store."""
+    arrays: dict[str, Any] = {}
+    hashed = hashlib.sha256(json.dumps(_encode(value, arrays)).encode())
+    for array in arrays.values():
+        hashed.update(f"{array.dtype}{array.shape}".encode())
+        hashed.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return hashed.hexdigest()
 
 
 def _scratch_beside(path: Path) -> Path:

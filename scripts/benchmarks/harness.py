@@ -1,9 +1,13 @@
 """What every benchmark shares: a timer, and the rows of the printed table."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+
+DATA = Path(os.environ.get("JAXANNEAL_DATA") or Path(__file__).parents[3] / "shared" / "data")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,5 @@
+"""`python -m jaxanneal`."""
+
+from jaxanneal.cli import main
+
+main()

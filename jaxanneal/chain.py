@@ -1,0 +1,116 @@
+"""A block of chains under any kernel, schedule and observable, with its running sums."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxanneal import sums
+from jaxanneal.functions import PerChain
+from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout
+from jaxanneal.kernels.fusion import as_one_kernel
+from jaxanneal.kernels.randomness import Clock, Stream, Words
+from jaxanneal.observables import Observable
+
+
+class Tally(NamedTuple):
+    """What a block has seen so far. Every array ends in the axis of the chains."""
+
+    sums: tuple[sums.Sum, ...]  # Σ f(X_i), part by part
+    valid: jax.Array  # whether every β was a number ≥ 0
+    centre: Parts = ()  # f at the end of the burn-in
+    squares: sums.Sum = ()  # Σ (f − centre)² since then, in units of the first part
+
+
+class Chains(NamedTuple):
+    keys: Words
+    block: Any  # the states, in the kernel's own layout
+    tally: Tally
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Process:
+    """All that defines the chains of a block, apart from their keys and starts."""
+
+    kernel: Kernel
+    observable: Observable
+    schedule: PerChain
+    built_in_schedule: bool = field(metadata=STATIC)
+    burn_in: Clock | None = None  # given if the variance along each chain is wanted
+
+    def select(self, chains: Any) -> "Process":
+        """The process of the chains at the given indices."""
+        function = self.observable.function
+        observable = replace(self.observable, function=function and function.select(chains))
+        return replace(self, schedule=self.schedule.select(chains), observable=observable)
+
+    def start(self, keys: Words, states: Any | None) -> Chains:
+        """Chains at step 0: at `states`, shaped (*state, lanes), or at uniform draws if `None`."""
+        stream = Stream(keys, Clock.at(0))
+        block = self.kernel.start(stream, states)
+        parts = jax.eval_shape(lambda: self.observable.measure(self.kernel, block, stream.lanes))
+        tally = Tally(tuple(map(sums.zero, parts)), jnp.ones(stream.lanes, bool))
+        if self.burn_in is not None:
+            centre = tuple(jnp.zeros(part.shape, part.dtype) for part in parts)
+            tally = tally._replace(centre=centre, squares=sums.zero(centre[0].astype("f4")))
+        return Chains(keys, block, tally)
+
+    def advance(self, chains: Chains, now: Clock, stop: Clock) -> Chains:
+        """Take the steps after `now`, up to and including `stop`."""
+        # A user's function may hold anything, so then only the kernel's sweep is fused.
+        if self.kernel.fusable and self.observable.tracked and self.built_in_schedule:
+            return as_one_kernel(Process._loop, self, chains, now, stop)
+        return self._loop(chains, now, stop)
+
+    def record(self, chains: Chains, now: Clock, stops: Clock, keep: Any) -> tuple[Chains, Any]:
+        """Advance to each of `stops` in turn, and stack what `keep` takes from the chains there."""
+
+        def leg(carry: tuple[Chains, Clock], stop: Clock) -> tuple[tuple[Chains, Clock], Any]:
+            chains = self.advance(*carry, stop)
+            return (chains, stop), keep(chains)
+
+        (chains, _), kept = lax.scan(leg, (chains, now), stops)
+        return chains, kept
+
+    def _loop(self, chains: Chains, now: Clock, stop: Clock) -> Chains:
+        def step(carry: tuple[Any, Tally, Clock]) -> tuple[Any, Tally, Clock]:
+            block, tally, clock = carry
+            stream = Stream(chains.keys, clock.tick())
+            n = stream.clock.as_float() if self.built_in_schedule else stream.clock.low.astype("i4")
+            beta = self.schedule(n, None, stream.lanes).astype(jnp.float32)
+            block = self.kernel.step(block, beta, stream)
+            return block, self._observe(block, tally, beta, stream), stream.clock
+
+        carry = chains.block, chains.tally, now
+        block, tally, _ = lax.while_loop(lambda carry: carry[2].before(stop), step, carry)
+        return Chains(chains.keys, block, tally)
+
+    def _observe(self, block: Any, tally: Tally, beta: jax.Array, stream: Stream) -> Tally:
+        parts = self.observable.measure(self.kernel, block, stream.lanes)
+        tally = tally._replace(
+            sums=tuple(map(sums.add, tally.sums, parts)), valid=tally.valid & (beta >= 0)
+        )
+        if self.burn_in is None:
+            return tally
+        counting = self.burn_in.tick().before(stream.clock)
+        centre = tuple(jnp.where(counting, c, p) for c, p in zip(tally.centre, parts, strict=True))
+        scales = self.observable.readout(self.kernel).scales
+        deviation = sum(
+            (part - middle).astype(jnp.float32) * jnp.float32(ratio)
+            for part, middle, ratio in zip(parts, centre, relative_scales(scales), strict=True)
+        )
+        return tally._replace(centre=centre, squares=sums.add(tally.squares, jnp.square(deviation)))
+
+
+def relative_scales(scales: tuple[Any, ...]) -> list[Any]:
+    """Scales in units of the first, so that squares stay in range whatever the size of weights."""
+    return [1.0, *(scale / jnp.where(scales[0] == 0, 1, scales[0]) for scale in scales[1:])]
+
+
+def total(readout: Readout, parts: tuple[sums.Sum, ...], dtype: Any) -> Any:
+    """Σ (f(X_i) − offset), from the sums of the parts."""
+    pairs = zip(readout.scales, parts, strict=True)
+    return sum(scale * sums.value(part, dtype) for scale, part in pairs)

@@ -1,0 +1,51 @@
+"""`jaxanneal sweep`."""
+
+from typing import Annotated
+
+import typer
+
+import jaxanneal as ja
+from jaxanneal.cli import common, models
+
+
+def sweep(
+    model: models.ModelName,
+    gammas: Annotated[
+        str | None,
+        typer.Option(metavar="0.05,0.1", help="[default: a range across the change of regime]"),
+    ] = None,
+    chains: Annotated[int, typer.Option(min=1, help="Chains at each γ.")] = 256,
+    steps: Annotated[int, typer.Option(min=1, help="Steps of each chain.")] = 1000,
+    observable: Annotated[
+        str | None,
+        typer.Option(help="magnetization, energy or state. [default: magnetization, if binary]"),
+    ] = None,
+    n0: Annotated[float, typer.Option(help="The offset in β = γ log(n + n0).")] = 0,
+    kernel: Annotated[str | None, typer.Option(help="gibbs or metropolis.")] = None,
+    seed: common.Seed = None,
+    out: common.Out = None,
+    plot: common.Plot = None,
+    checkpoint: common.CheckpointPath = None,
+    memory_limit: Annotated[
+        float | None, typer.Option(metavar="BYTES", help="Such as 8e9. [default: what is free]")
+    ] = None,
+    as_json: common.Json = False,
+) -> None:
+    """Anneal many chains at each γ, and show how the variance of their time average decays."""
+    values = None if gammas is None else common.numbers("--gammas", gammas)
+    common.prepare(model, checkpoint, out=out, plot=plot)
+    result = ja.gamma_sweep(
+        models.load_model(model),
+        values,
+        num_chains=chains,
+        num_steps=steps,
+        observable=observable,
+        n0=n0,
+        kernel=kernel,
+        seed=seed,
+        checkpoint=checkpoint,
+        memory_limit=memory_limit,
+    )
+    common.report(result, as_json, out, plot, laws=result.laws, exponent=result.exponent())
+    if result.interrupted:
+        raise typer.Exit(130)

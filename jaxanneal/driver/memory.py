@@ -1,0 +1,64 @@
+"""How much of a job fits in memory at once."""
+
+from pathlib import Path
+
+from jaxanneal.driver.devices import Devices, greatest_over_hosts
+
+_WORKING_COPIES = 4  # of a block while it runs: its input, its output and XLA's temporaries
+_SMALL = 2**25  # so little that it is not worth asking
+
+
+def waves_that_fit(
+    devices: Devices,
+    num_waves: int,
+    block_bytes: int,
+    model_bytes: int,
+    result_bytes: int,
+    limit: float | None,
+) -> int:
+    """How many waves to hold at once, or a `ValueError` if even one is too much.
+
+    `limit` caps the bytes on this host, and on each accelerator.
+    """
+    # CPU devices all draw on the host's memory.
+    sharing = len(devices.mesh.local_devices) if devices.on_cpu else 1
+    wave_bytes = max(block_bytes * sharing // (devices.mesh.size if devices.split else 1), 1)
+    fixed = model_bytes * sharing + (result_bytes if devices.on_cpu else 0)
+    if limit is None and fixed + result_bytes + _WORKING_COPIES * num_waves * wave_bytes < _SMALL:
+        return num_waves
+    on_host = _agreed(min(limit or float("inf"), host_bytes()))
+    room = on_host
+    if not devices.on_cpu:
+        stats = devices.mesh.local_devices[0].memory_stats()
+        room = _agreed(min(limit or float("inf"), stats["bytes_limit"] - stats["bytes_in_use"]))
+    needed = fixed + _WORKING_COPIES * wave_bytes
+    if result_bytes > on_host or needed > room:
+        needed, room = (result_bytes, on_host) if result_bytes > on_host else (needed, room)
+        raise ValueError(
+            f"this job needs {_size(needed)} of memory, of which {_size(result_bytes)} is its "
+            f"result, but there is {_size(room)}"
+        )
+    held = int((room - fixed) // wave_bytes)
+    # Each wave that is running takes its working copies. A batch of fewer runs fewer at once.
+    return max(held - (_WORKING_COPIES - 1) * devices.waves_at_once, held // _WORKING_COPIES)
+
+
+def host_bytes() -> float:
+    """The memory that this process could still take, within a container's or Slurm's limit."""
+    import psutil
+
+    room, membership = psutil.virtual_memory().available, Path("/proc/self/cgroup")
+    if membership.exists():
+        group = Path("/sys/fs/cgroup" + membership.read_text().rpartition("::")[2].strip())
+        for cap in (folder / "memory.max" for folder in (group, *group.parents)):
+            if cap.exists() and (text := cap.read_text().strip()).isdigit():
+                room = min(room, int(text) - psutil.Process().memory_info().rss)
+    return 0.8 * room
+
+
+def _agreed(room: float) -> float:
+    return -greatest_over_hosts(-room)[0]
+
+
+def _size(num_bytes: float) -> str:
+    return f"{num_bytes / 1e9:,.1f} GB" if num_bytes >= 1e9 else f"{num_bytes / 1e6:.3g} MB"

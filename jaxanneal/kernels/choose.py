@@ -1,0 +1,51 @@
+"""The one place that picks a kernel for a model and a device."""
+
+import jax
+
+from jaxanneal import checks
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.bit_lattice import BitLattice
+from jaxanneal.kernels.colour_classes import ColourClasses
+from jaxanneal.kernels.dense_panels import PANEL, DensePanels, dense_matrices
+from jaxanneal.kernels.flip_loop import FlipLoop
+from jaxanneal.kernels.heat_bath import without_buckets
+from jaxanneal.kernels.site_loop import SiteLoop
+from jaxanneal.models.base import Model
+from jaxanneal.models.lattice import UniformLattice
+from jaxanneal.models.quadratic import Quadratic
+
+
+def check_kernel(model: Model, kernel: str | None) -> str:
+    """The name of the transition to use; `None` is the model's usual one."""
+    return model.kernels[0] if kernel is None else checks.choice("kernel", kernel, model.kernels)
+
+
+def choose_kernel(model: Model, kernel: str, num_chains: int, tracks: str | None) -> Kernel:
+    """The fastest layout of the transition `kernel` for `num_chains` chains on the default device.
+
+    `tracks` is the built-in observable that `measure` must give, if any. The model may be traced.
+    """
+    on_cpu = jax.default_backend() == "cpu"
+    if isinstance(model, UniformLattice):
+        return BitLattice(model, tracks, on_cpu)
+    assert isinstance(model, Quadratic)
+    return _on_cpu(model, num_chains, tracks) if on_cpu else _on_accelerator(model, tracks)
+
+
+def _on_cpu(model: Quadratic, num_chains: int, tracks: str | None) -> Kernel:
+    # Nanoseconds a site: the site loop pays for 32 lanes and every neighbour, however few chains
+    # there are, and the flip loop for each chain, but for neighbours only after a flip.
+    degree = model.tables.graph.others.size / max(model.num_sites, 1)
+    few = num_chains * (3.3 + 0.05 * degree) < 10 + 0.7 * degree
+    return (FlipLoop if few else SiteLoop)(without_buckets(model.tables), tracks, model.shape)
+
+
+def _on_accelerator(model: Quadratic, tracks: str | None) -> Kernel:
+    tables, size = model.tables, model.num_sites
+    launches = len(tables.graph.buckets)
+    if 0 < size <= PANEL or (launches > max(size / PANEL, 32) and size <= 2**15):
+        matrices = dense_matrices(tables.graph.starts, tables.graph.others, tables.weights)
+        return DensePanels(without_buckets(tables), tracks, model.shape, matrices)
+    if launches > 1024:  # as from a pinned order; unrolling so many would never finish compiling
+        return SiteLoop(without_buckets(tables), tracks, model.shape)
+    return ColourClasses(tables, tracks, model.shape)

@@ -1,0 +1,44 @@
+"""Loop nests that XLA compiles to one CPU function, instead of dispatching each operation."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+T = TypeVar("T")
+_inside = ContextVar("inside_one_kernel", default=False)
+
+# Indices here are never negative, and saying so saves a select on every access.
+row_at = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
+set_row = partial(lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)
+
+
+def as_one_kernel(loop: Callable[..., T], owner: Any, carry: T, *inputs: Any) -> T:
+    """`loop(owner, carry, *inputs)`, the new carry, many times faster for nests of small loops.
+
+    The attribute behind this is experimental, and XLA is strict about what it covers. `loop` must
+    close over no array, and may hold only loops, slices and elementwise operations: sums, sorts and
+    scatters fail to compile. Its trip count must come from an operand, not from a constant.
+    """
+    if jax.default_backend() != "cpu" or _inside.get():
+        return loop(owner, carry, *inputs)
+    token = _inside.set(True)
+    try:
+        # XLA aborts the process if an operand ends up unused. The first barrier keeps it from
+        # copying constants inside, and the second keeps the witness, which uses all the others.
+        result = _with_witness(loop, *lax.optimization_barrier((owner, carry, inputs)))
+    finally:
+        _inside.reset(token)
+    result = set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
+    return lax.optimization_barrier(result)[0]
+
+
+@partial(jax.jit, static_argnums=0)
+def _with_witness(loop: Callable[..., T], owner: Any, carry: T, inputs: Any) -> tuple[T, Any]:
+    leaves = [leaf for leaf in jax.tree.leaves((owner, inputs)) if leaf.size]
+    witness = sum(leaf[(0,) * leaf.ndim].astype("float32") for leaf in leaves)
+    return loop(owner, carry, *inputs), witness

@@ -1,0 +1,55 @@
+"""The CPU sweep for many chains: one site at a time, with the chains in vector registers."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxanneal.kernels.base import even_blocks
+from jaxanneal.kernels.fusion import as_one_kernel, row_at, set_row
+from jaxanneal.kernels.heat_bath import QuadraticGibbs, Rule, Spins, masked_sum
+from jaxanneal.kernels.randomness import U32
+
+NARROWEST = 32  # LLVM unrolls shorter loops instead of vectorising them
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SiteLoop(QuadraticGibbs):
+    name = "site loop"
+    fusable = True
+
+    def block_size(self, num_chains: int) -> int:
+        # Wide blocks amortise the loop, while their spins fit in cache and a second core has work.
+        widest = 512 if self.num_sites < 64 else 256 if self.num_sites < 4096 else 128
+        widest = min(widest, max(num_chains // 2, 64), 2**28 // max(self.num_sites, 1))
+        return even_blocks(num_chains, widest, NARROWEST)
+
+    def sweep(self, block: Spins, rule: Rule) -> Spins:
+        return as_one_kernel(SiteLoop._visit_all, self, block, rule, U32(self.num_sites))
+
+    def _visit_all(self, block: Spins, rule: Rule, num_rows: jax.Array) -> Spins:
+        tables, graph = self.tables, self.tables.graph
+
+        def visit(row: jax.Array, carry: tuple) -> tuple:
+            masks, counts, old = carry
+
+            def add_group(group: jax.Array, sums: list[jax.Array]) -> list[jax.Array]:
+                others = [row_at(masks, other) for other in row_at(graph.others, group)]
+                return [
+                    total + masked_sum(list(row_at(weights, group)), others)
+                    for total, weights in zip(sums, tables.weights, strict=True)
+                ]
+
+            zeros = [jnp.zeros(masks.shape[1], tables.row_type) for _ in tables.weights]
+            span = row_at(graph.starts, row), row_at(graph.starts, row + 1)
+            sums = lax.fori_loop(*span, add_group, zeros)
+            fields = self.fields(sums, [row_at(bias, row) for bias in tables.biases])
+            masks = set_row(masks, self.decide(rule, row, fields), row)
+            # Both reads come after the write. One beside it would make XLA copy every spin.
+            counts = self.recount(counts, old, row_at(masks, row), fields)
+            return masks, counts, row_at(masks, row + 1)
+
+        carry = block.masks, block.counts, block.masks[0]
+        return Spins(*lax.fori_loop(U32(0), num_rows, visit, carry)[:2])

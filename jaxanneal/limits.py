@@ -1,0 +1,10 @@
+"""The largest inputs accepted. Larger ones are refused before anything is allocated."""
+
+SITES = 10**8  # of a model that lists its edges
+EDGES = 10**9  # keeps every index within 32 bits
+LATTICE_SITES = 2**36  # of a uniform lattice, which is held as one bit a site
+STEPS = 5 * 10**11  # keeps a time sum of 24-bit digits within 64 bits
+CHAINS = 10**9  # over all temperatures
+RECORD_POINTS = 10**7
+RECORDED_VALUES = 10**8  # temperatures × record points × size of the observable
+FILE_BYTES = 2**35

@@ -1,0 +1,1 @@
+"""Models: input validated once and held as a pytree."""

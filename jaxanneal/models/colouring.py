@@ -1,0 +1,58 @@
+"""Colour classes: sets of sites that do not interact, and so can be redrawn at once."""
+
+import numpy as np
+import scipy.sparse
+
+
+def colour_graph(num_sites: int, pairs: np.ndarray) -> np.ndarray:
+    """A proper colouring with few colours: two wherever two suffice."""
+    if not len(pairs):
+        return np.zeros(num_sites, np.int32)
+    if 4 * len(pairs) > num_sites**2:
+        # Too dense for two colours, or for large classes by any method.
+        return colour_runs(np.arange(num_sites), pairs)
+    import rustworkx
+
+    graph: rustworkx.PyGraph = rustworkx.PyGraph()
+    graph.add_nodes_from([None] * num_sites)
+    # In slices, since a Python tuple costs twenty times the memory of the pair in it.
+    for part in np.array_split(pairs, len(pairs) // 2**18 + 1):
+        graph.extend_from_edge_list(list(zip(*part.T.tolist(), strict=True)))
+    colour_of = rustworkx.two_color(graph) or rustworkx.graph_greedy_color(graph)
+    colours = np.empty(num_sites, np.int32)
+    colours[np.fromiter(colour_of.keys(), np.int32)] = np.fromiter(colour_of.values(), np.int32)
+    # Number the classes by their first site, so that a sweep starts at site 0.
+    first_sites = np.unique(colours, return_index=True)[1]
+    return first_sites.argsort().argsort().astype(np.int32)[colours]
+
+
+def colour_runs(order: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Colours that keep `order`: a new class starts where a site meets one of the current class."""
+    position = np.argsort(order)
+    earlier, later = np.sort(position[pairs], axis=1).T
+    nearest_before = np.full(len(order), -1)
+    np.maximum.at(nearest_before, later, earlier)
+    opens_class, class_start = np.zeros(len(order), np.int32), 0
+    for place, neighbour in enumerate(nearest_before.tolist()):
+        if neighbour >= class_start:
+            opens_class[place], class_start = 1, place
+    return np.cumsum(opens_class, dtype=np.int32)[position]
+
+
+def colour_lattice(shape: tuple[int, ...], periodic: tuple[bool, ...]) -> np.ndarray:
+    """The checkerboard, or three colours where a periodic side is odd."""
+    odd_cycles = [
+        wraps and side > 1 and side % 2 == 1 for side, wraps in zip(shape, periodic, strict=True)
+    ]
+    along_axes = [(np.arange(side) % 2).astype(np.int8) for side in shape]
+    for colours, odd in zip(along_axes, odd_cycles, strict=True):
+        if odd:
+            colours[-1] = 2
+    total = sum(np.meshgrid(*along_axes, indexing="ij", sparse=True))
+    return np.ravel(total % (2 + any(odd_cycles)))
+
+
+def adjacency(num_sites: int, pairs: np.ndarray, data: np.ndarray) -> scipy.sparse.csr_array:
+    """The symmetric matrix with `data[k]` at `pairs[k]` and at its mirror image."""
+    ends = (pairs.T.ravel(), pairs[:, ::-1].T.ravel())
+    return scipy.sparse.csr_array((np.tile(data, 2), ends), shape=(num_sites, num_sites))

@@ -1,0 +1,124 @@
+"""Ising, QUBO and Max-Cut problems, from the forms that people hold them in."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from jaxanneal import checks
+from jaxanneal.models import terms
+from jaxanneal.models.quadratic import BITS, SPINS, Quadratic
+from jaxanneal.models.terms import Couplings
+
+
+def ising(
+    h: Any, J: Any, offset: float = 0.0, *, order: Iterable[Hashable] | None = None
+) -> Quadratic:
+    """The Ising model U(s) = offset + Σ h_i s_i + Σ J_ij s_i s_j, with s = ±1.
+
+    Args:
+        h: The fields: an array, a dict `{label: value}`, or `None`.
+        J: The couplings: a dict `{(u, v): w}` with any hashable labels, or a dense or sparse
+            matrix. Every entry counts: (i, j) and (j, i) add up, and (i, i) adds to the offset.
+        offset: A constant added to every energy.
+        order: The labels in the order that a sweep must visit them. By default the graph is
+            coloured and swept class by class.
+    """
+    if h is None or isinstance(h, Mapping):
+        fields = terms.dict_values("h", h or {})
+        couplings = terms.read_couplings("J", J, h or ())
+        linear = np.zeros(len(couplings.labels))
+        if h:
+            linear[terms.positions("h", h, couplings.labels)] = fields
+    else:
+        linear = checks.finite_array("h", h)
+        if linear.ndim != 1:
+            raise ValueError(f"h must be a vector, a dict or None, got shape {linear.shape}")
+        couplings = terms.read_couplings("J", J, range(len(linear)))
+        if not len(linear):
+            linear = np.zeros(len(couplings.labels))
+        elif (size := len(couplings.labels)) != len(linear):
+            strangers = [label for label in couplings.labels if label not in range(len(linear))]
+            found = f"names {strangers[0]!r}" if isinstance(J, Mapping) else f"is {size}×{size}"
+            raise ValueError(f"h has the sites 0 to {len(linear) - 1}, but J {found}")
+    return from_couplings(couplings, SPINS, linear, offset, order)
+
+
+def qubo(Q: Any, offset: float = 0.0, *, order: Iterable[Hashable] | None = None) -> Quadratic:
+    """The binary problem U(x) = offset + Σ Q_ij x_i x_j, with x in {0, 1}.
+
+    `Q` is a dict `{(u, v): w}`, or a dense or sparse matrix. Every entry counts, on either side of
+    the diagonal. `order` is as in `ising`.
+    """
+    return from_couplings(terms.read_couplings("Q", Q), BITS, offset=offset, order=order)
+
+
+def maxcut(graph: Any) -> Quadratic:
+    """Max-Cut as the Ising model U(s) = Σ w_ij s_i s_j; `model.objective(s)` is the cut.
+
+    `graph` is a symmetric or triangular adjacency matrix (each edge counts once), a dict
+    `{(u, v): w}`, or a NetworkX graph, whose edges weigh their `weight`, or 1.
+    """
+    if hasattr(graph, "nodes") and hasattr(graph, "edges"):
+        edges: dict[tuple[Hashable, Hashable], float] = defaultdict(float)
+        for u, v, weight in graph.edges(data="weight", default=1):
+            edges[u, v] += checks.number(f"the weight of edge {(u, v)!r}", weight)
+        return cut_of(terms.read_couplings("graph", edges, graph.nodes))
+    couplings = terms.read_couplings("graph", graph)
+    return cut_of(couplings if isinstance(graph, Mapping) else one_triangle(couplings))
+
+
+def one_triangle(couplings: Couplings) -> Couplings:
+    """The edges of a symmetric or triangular adjacency matrix, each once."""
+    labels, pairs, weights = couplings
+    matrix = scipy.sparse.csr_array((weights, pairs.T), shape=(len(labels),) * 2)
+    upper, lower = scipy.sparse.triu(matrix, 1), scipy.sparse.tril(matrix, -1).T
+    if not upper.count_nonzero() or not lower.count_nonzero():
+        return couplings
+    # Matrices computed in floating point are often symmetric only to rounding.
+    mismatch = (abs(upper - lower) > 1e-6 * (abs(upper) + abs(lower))).tocoo()
+    if mismatch.nnz:
+        i, j = mismatch.row[0], mismatch.col[0]
+        raise ValueError(
+            f"graph must be symmetric or triangular, but entry ({i}, {j}) is {matrix[i, j]:g} "
+            f"and entry ({j}, {i}) is {matrix[j, i]:g}"
+        )
+    return Couplings(labels, pairs, weights / 2)
+
+
+def cut_of(edges: Couplings) -> Quadratic:
+    """The Max-Cut problem of a list of edges. Loops are never cut, so they are left out."""
+    weights = np.where(edges.pairs[:, 0] == edges.pairs[:, 1], 0.0, edges.weights)
+    model = from_couplings(edges._replace(weights=weights), SPINS)
+    half_total = float(model.weights.sum()) / 2
+    return dataclasses.replace(
+        model, objective_name="cut", objective_scale=-0.5, objective_offset=half_total
+    )
+
+
+def from_couplings(
+    couplings: Couplings,
+    values: tuple[int, int],
+    linear: np.ndarray | None = None,
+    offset: float = 0.0,
+    order: Iterable[Hashable] | None = None,
+) -> Quadratic:
+    """The model of finite entries that may repeat and lie on the diagonal."""
+    labels, offset = couplings.labels, checks.number("offset", offset)
+    linear = np.zeros(len(labels)) if linear is None else linear
+    with np.errstate(over="ignore"):
+        total = abs(offset) + np.abs(linear).sum() + np.abs(couplings.weights).sum()
+    if total > 1e300:
+        raise ValueError("the weights add up to more than 1e300, so energies would overflow")
+    pairs, weights, diagonal = terms.merge_pairs(len(labels), couplings.pairs, couplings.weights)
+    if values == SPINS:
+        offset += float(diagonal.sum())
+    else:
+        linear = linear + diagonal
+    for array in (linear, pairs, weights):
+        array.flags.writeable = False  # the kernels' tables would not follow a change
+    pinned_order = terms.read_order(order, labels)
+    return Quadratic(linear, pairs, weights, offset, values, labels, (len(labels),), pinned_order)

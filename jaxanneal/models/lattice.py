@@ -1,0 +1,152 @@
+"""Ising models on lattices of any dimension."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal import checks, limits
+from jaxanneal.models import terms
+from jaxanneal.models.base import BinaryModel
+from jaxanneal.models.colouring import colour_lattice
+from jaxanneal.models.ising import from_couplings
+from jaxanneal.models.quadratic import SPINS, Quadratic
+
+# Below half a word in use, or with more neighbours to count, packing no longer pays.
+_FEWEST_TILES, _MOST_AXES = 16, 4
+
+
+def lattice(
+    shape: int | Sequence[int],
+    coupling: Any = 1.0,
+    field: Any = 0.0,
+    periodic: bool | Sequence[bool] = True,
+) -> "Quadratic | UniformLattice":
+    """The lattice model U(s) = −Σ coupling s_i s_j − Σ field s_i, with the physicist's signs.
+
+    Args:
+        shape: The sides, in any dimension. States have this shape.
+        coupling: One number, or one entry per axis. An entry is a number or an array of the
+            lattice's shape: `coupling[axis][site]` joins a site to the next along that axis. On
+            an open axis the last layer joins nothing and may be left out.
+        field: One number, or an array of the lattice's shape.
+        periodic: Whether the edges wrap around, for all axes or for each.
+    """
+    sides = tuple(
+        checks.integer("each side in shape", side, 1) for side in np.ravel(shape).tolist()
+    )
+    if not sides:
+        raise ValueError("shape must have at least one side")
+    checks.integer("the number of sites", math.prod(sides), 1, limits.LATTICE_SITES)
+    wraps = _per_axis("periodic", periodic, len(sides))
+    if not all(wrap in (True, False) for wrap in wraps):
+        raise TypeError(f"periodic must be True or False, got {checks.describe(periodic)}")
+    bonds = [
+        checks.finite_array(f"coupling[{axis}]" if given is not coupling else "coupling", given)
+        for axis, given in enumerate(_per_axis("coupling", coupling, len(sides)))
+    ]
+    fields = checks.finite_array("field", field)
+    if fields.shape not in ((), sides):
+        raise ValueError(f"field must be a number or have shape {sides}, got {fields.shape}")
+    for axis, bond in enumerate(bonds):
+        shorter = (*sides[:axis], sides[axis] - 1, *sides[axis + 1 :])
+        if bond.shape not in ((), sides, sides if wraps[axis] else shorter):
+            raise ValueError(
+                f"coupling[{axis}] must be a number or have shape {sides}, got {bond.shape}"
+            )
+
+    strength, pull = bonds[0].flat[0] if bonds[0].size else 0.0, fields.flat[0]
+    uniform = all((bond == strength).all() for bond in bonds) and (fields == pull).all()
+    in_float32 = all(value == 0 or 1e-30 < abs(value) < 1e30 for value in (strength, pull))
+    if uniform and in_float32 and all(wraps) and math.prod(tiling(sides)) >= _FEWEST_TILES:
+        return UniformLattice(float(strength), float(pull), sides, has_field=bool(pull))
+    return _with_edges(sides, bonds, fields, tuple(map(bool, wraps)))
+
+
+def _per_axis(name: str, value: Any, num_axes: int) -> Sequence[Any]:
+    if not isinstance(value, list | tuple) and not np.ndim(value):
+        return [value] * num_axes
+    if len(value) != num_axes:
+        raise ValueError(f"{name} needs one entry per axis ({num_axes}), got {len(value)}")
+    return value
+
+
+def _with_edges(
+    shape: tuple[int, ...], bonds: list[np.ndarray], fields: np.ndarray, wraps: tuple[bool, ...]
+) -> Quadratic:
+    size = math.prod(shape)
+    terms.check_size(size, size * len(shape))
+    sites = np.arange(size, dtype=np.int32).reshape(shape)
+    pairs, weights = [], []
+    for axis, bond in enumerate(bonds):
+        joined = (slice(None),) * axis + (slice(shape[axis] - (not wraps[axis])),)
+        ends = sites[joined], np.roll(sites, -1, axis)[joined]
+        pairs.append(np.stack([end.ravel() for end in ends], axis=1))
+        weights.append(-np.broadcast_to(bond[joined] if bond.ndim else bond, ends[0].shape).ravel())
+    couplings = terms.Couplings(range(size), np.concatenate(pairs), np.concatenate(weights))
+    model = from_couplings(couplings, SPINS, 0.0 - np.broadcast_to(fields, shape).ravel())
+    return dataclasses.replace(model, shape=shape, known_colours=colour_lattice(shape, wraps))
+
+
+def tiling(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """How many tiles with even sides to cut each axis into, to fill most of a 32-bit word."""
+    if len(shape) > _MOST_AXES:
+        return (0,)
+    options = [[count for count in range(1, 33) if side % (2 * count) == 0] for side in shape]
+    fitting = (tiles for tiles in itertools.product(*options) if math.prod(tiles) <= 32)
+    # Among equals, cut the first axes: the last one stays long, for vector instructions.
+    return max(fitting, key=lambda tiles: (math.prod(tiles), tiles), default=(0,))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class UniformLattice(BinaryModel):
+    """A periodic lattice with even sides, one coupling and one field. It lists no edges."""
+
+    kind = "uniform_lattice"
+    values = SPINS
+
+    coupling: float
+    field: float
+    shape: tuple[int, ...] = dataclasses.field(metadata={"static": True})
+    has_field: bool = dataclasses.field(metadata={"static": True})
+
+    @property
+    def labels(self) -> Sequence[Hashable]:  # type: ignore[override]
+        return range(math.prod(self.shape))
+
+    @cached_property
+    def quadratic(self) -> Quadratic:
+        """The same model with its edges listed."""
+        bonds = [np.array(self.coupling)] * len(self.shape)
+        return _with_edges(self.shape, bonds, np.array(self.field), (True,) * len(self.shape))
+
+    def energy(self, state: Any) -> Any:
+        spins = self.check_states("state", state)
+        xp: Any = jnp if checks.is_traced(spins) else np
+        axes = tuple(range(-len(self.shape), 0))
+        aligned = sum((spins * xp.roll(spins, 1, axis)).sum(axes) for axis in axes)
+        return -self.coupling * aligned - self.field * spins.sum(axes)
+
+    objective = energy
+
+    def largest_change(self) -> float:
+        # A side of 2 joins a pair twice, which changes nothing in the total.
+        return 2 * (2 * len(self.shape) * abs(self.coupling) + abs(self.field))
+
+    def typical_change(self) -> float:
+        return 2 * math.hypot(*[self.coupling] * (2 * len(self.shape)), self.field)
+
+    def site_order(self) -> np.ndarray:
+        return np.argsort(colour_lattice(self.shape, (True,) * len(self.shape)), kind="stable")
+
+    def __repr__(self) -> str:
+        sides = "×".join(map(str, self.shape))
+        return f"Periodic {sides} lattice with coupling {self.coupling} and field {self.field}"

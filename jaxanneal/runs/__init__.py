@@ -1,0 +1,1 @@
+"""Jobs that run many independent chains and report statistics across them."""

@@ -1,0 +1,216 @@
+"""`sample`: averages at fixed temperatures, with errors from the spread of independent chains."""
+
+import math
+import warnings
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxanneal import chain, checks, estimators, limits, schedules, storage, sums
+from jaxanneal.driver.checkpoint import Checkpoint
+from jaxanneal.driver.loop import drive
+from jaxanneal.models.base import Model, check_model
+from jaxanneal.observables import ObservableLike, observable_name
+from jaxanneal.runs.ensemble import Ensemble
+from jaxanneal.runs.plan import Plan
+from jaxanneal.runs.sample_result import SampleResult
+
+
+def sample(
+    model: Model,
+    beta: Any,
+    *,
+    num_chains: int,
+    num_steps: int,
+    burn_in: int | None = None,
+    observable: ObservableLike = "energy",
+    initial_state: Any = None,
+    kernel: str | None = None,
+    seed: int | None = None,
+    checkpoint: storage.FilePath | None = None,
+    memory_limit: float | None = None,
+    progress: bool | None = None,
+) -> SampleResult:
+    """Estimate the mean of an observable under the Gibbs measure π_β ∝ exp(−βU).
+
+    Warns if R-hat shows that the chains have not mixed. Ctrl-C returns what has been computed.
+
+    Args:
+        model: The energy to sample from.
+        beta: The inverse temperature, or a list of them, which adds a first axis to the results.
+        num_chains: How many chains to run at each β.
+        num_steps: How many steps to average over, after the burn-in.
+        burn_in: How many steps to discard first; by default `num_steps`.
+
+    The other arguments are those of `gamma_sweep`.
+    """
+    betas = checks.number_list("beta", beta, 0)
+    num_steps = checks.integer("num_steps", num_steps, 1, limits.STEPS)
+    burn_in = checks.integer("burn_in", num_steps if burn_in is None else burn_in)
+    last = checks.integer("burn_in + num_steps", burn_in + num_steps, 1, limits.STEPS)
+    cooling = schedules.constant(betas)
+    plan = Plan.checked(
+        check_model(model),
+        kernel,
+        observable,
+        cooling,
+        cooling.beta,
+        num_chains,
+        initial_state,
+        burn_in=burn_in,
+    )
+    saved = Checkpoint(
+        checkpoint,
+        lambda: {
+            "job": "sample",
+            "beta": betas.tolist(),
+            "num_steps": num_steps,
+            **plan.settings(),
+        },
+        seed,
+    )
+    job = Ensemble(plan, last, saved.seed, _ChainSums.bytes_needed(plan), memory_limit)
+    recorder = _ChainSums(plan, [burn_in, burn_in + num_steps // 2, last], saved)
+    job.attach(recorder, saved)
+    interrupted = drive(job, saved, progress) == "interrupted"
+    if interrupted:
+        recorder.end_early(job)
+
+    def shaped(array: np.ndarray) -> np.ndarray:
+        return array if np.ndim(beta) else array[0]
+
+    result = SampleResult(
+        beta=shaped(betas),
+        **jax.tree.map(shaped, recorder.statistics()),
+        model=model,
+        observable=observable_name(model, observable),
+        initial_state=plan.initial_state,
+        kernel=plan.kernel,
+        layout=plan.process.kernel.name,
+        num_chains=plan.num_chains,
+        num_steps=max(recorder.marks[2] - burn_in, 0),
+        burn_in=burn_in,
+        seed=saved.seed,
+        interrupted=interrupted,
+    )
+    for caution in result.cautions():
+        warnings.warn(caution, stacklevel=2)
+    return result
+
+
+class _ChainSums:
+    """Each chain's sums at three marks: the end of the burn-in, half way, and the end."""
+
+    wants_states = True
+
+    def __init__(self, plan: Plan, marks: list[int], saved: Checkpoint) -> None:
+        self.plan, self.marks, self.steps = plan, marks, np.unique(marks)
+        self.unit = abs(plan.readout.scales[0]) or 1.0
+        shape = (*plan.observable.shape, plan.total_chains)
+        self.arrays: dict[str, Any] = (
+            saved.stored["recorder"]
+            if saved.stored
+            else {
+                "totals": np.where(np.equal(marks, 0), 0.0, np.nan) * np.ones((*shape, 1)),
+                "squares": np.zeros((*shape, 3)),
+                "centre": np.zeros(shape),
+                "states": None,
+            }
+        )
+
+    @staticmethod
+    def bytes_needed(plan: Plan) -> int:
+        return plan.total_chains * (plan.state_size + 160 * math.prod(plan.observable.shape))
+
+    def absorb(self, records: np.ndarray, chains: range, tally: chain.Tally) -> None:
+        for place, step in enumerate(self.steps[records]):
+            self._note(
+                np.equal(self.marks, step), chains, jax.tree.map(lambda x, k=place: x[k], tally)
+            )
+
+    def _note(self, marks: np.ndarray, chains: range, tally: chain.Tally) -> None:
+        where, scales = slice(chains.start, chains.stop), self.plan.readout.scales
+        totals = chain.total(self.plan.readout, tally.sums, np.float64) / self.unit
+        if not np.isfinite(totals).all():
+            raise ValueError("the observable was NaN or infinite")
+        self.arrays["totals"][..., where, marks] = totals[..., None]
+        self.arrays["squares"][..., where, marks] = sums.value(tally.squares, np.float64)[..., None]
+        parts = zip(scales, tally.centre, strict=True)
+        self.arrays["centre"][..., where] = sum(
+            s / self.unit * part.astype(float) for s, part in parts
+        )
+
+    def absorb_states(self, chains: range, states: Any) -> None:
+        leaves = jax.tree.leaves(states)
+        if self.arrays["states"] is None:
+            total = self.plan.total_chains
+            self.arrays["states"] = [np.zeros((total, *x.shape[1:]), x.dtype) for x in leaves]
+        for kept, leaf in zip(self.arrays["states"], leaves, strict=True):
+            kept[chains.start : chains.stop] = leaf
+
+    def snapshot(self) -> dict[str, Any]:
+        return self.arrays
+
+    def end_early(self, job: Ensemble) -> None:
+        """Move the end to where the chains stopped, unless a whole batch of them got further."""
+        if job.live is None or job.done:
+            return
+        moved = np.greater(self.marks, job.live.step)
+        self.marks = np.minimum(self.marks, job.live.step).tolist()
+        for chains, tally in job.tallies():
+            self._note(moved, chains, tally)
+        job.report_states()
+
+    def statistics(self) -> dict[str, Any]:
+        """The arrays of a `SampleResult`, each with an axis of temperatures first."""
+        groups = (self.plan.num_groups, self.plan.num_chains)
+        totals, squares, centre = (
+            np.moveaxis(
+                x.reshape(*self.plan.observable.shape, *groups, x.shape[-1]),
+                (-3, -2, -1),
+                (0, 1, 2),
+            )
+            for x in (
+                self.arrays["totals"],
+                self.arrays["squares"],
+                self.arrays["centre"][..., None],
+            )
+        )
+        with np.errstate(all="ignore"):
+            means = (totals[:, :, 2] - totals[:, :, 0]) / np.float64(self.marks[2] - self.marks[0])
+            # Chains that an interruption never reached hold NaN.
+            count = np.isfinite(means).sum(1).astype(float)
+            shifted = means - means[:, :1]
+            shift = np.nansum(shifted, 1) / count
+            second, fourth = (np.nansum((shifted - shift[:, None]) ** k, 1) / count for k in (2, 4))
+            mean = self.plan.readout.offset + self.unit * (means[:, 0] + shift)
+            moments = estimators.from_central(np, count, mean, second, fourth, self.unit)
+            r_hat = _split_r_hat(
+                np.diff(self.marks), np.diff(totals, axis=2), np.diff(squares, axis=2), centre
+            )
+        states = [leaf.reshape(*groups, *leaf.shape[1:]) for leaf in self.arrays["states"]]
+        return {
+            "mean": moments.mean,
+            "error": moments.mean_error,
+            "resolved": moments.resolved,
+            "r_hat": r_hat,
+            "chain_means": self.plan.readout.offset + self.unit * means,
+            "states": jax.tree.unflatten(jax.tree.structure(self.plan.model.state_like()), states),
+        }
+
+
+def _split_r_hat(
+    lengths: np.ndarray, totals: np.ndarray, squares: np.ndarray, centre: np.ndarray
+) -> np.ndarray:
+    """Gelman and Rubin's R-hat over half chains, from sums shaped (β, chain, half, ...)."""
+    halves = lengths >= 2
+    steps = lengths[halves].reshape(-1, *[1] * (totals.ndim - 3))
+    means = totals[:, :, halves] / steps
+    variances = np.maximum(squares[:, :, halves] - steps * (means - centre) ** 2, 0) / (steps - 1)
+    count = np.isfinite(means).sum((1, 2))
+    within = np.nansum(variances, (1, 2)) / count
+    means = means - means[:, :1, :1]
+    spread = means - (np.nansum(means, (1, 2)) / count)[:, None, None]
+    between = np.nansum(spread**2, (1, 2)) / (count - 1)
+    return np.sqrt(1 - np.sum(1 / steps) / halves.sum() + between / within)

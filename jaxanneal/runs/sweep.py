@@ -1,0 +1,158 @@
+"""`gamma_sweep`: the mean and variance of the time average against n, for each γ."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxanneal import checks, limits, schedules, storage
+from jaxanneal.driver.checkpoint import Checkpoint
+from jaxanneal.driver.loop import drive
+from jaxanneal.models.base import Model, check_model
+from jaxanneal.observables import ObservableLike, observable_name
+from jaxanneal.runs.ensemble import Ensemble
+from jaxanneal.runs.plan import Plan
+from jaxanneal.runs.power_sums import PowerSums
+from jaxanneal.runs.sweep_result import SweepResult
+from jaxanneal.theory.constants import constants, telling_gammas
+
+
+def gamma_sweep(
+    model: Model,
+    gammas: Any = None,
+    *,
+    num_chains: int,
+    num_steps: int,
+    observable: ObservableLike = None,
+    record_at: Any = None,
+    n0: float = 0,
+    schedule: Callable[[jax.Array, jax.Array], Any] | None = None,
+    initial_state: Any = None,
+    kernel: str | None = None,
+    seed: int | None = None,
+    checkpoint: storage.FilePath | None = None,
+    memory_limit: float | None = None,
+    progress: bool | None = None,
+) -> SweepResult:
+    """Cool independent chains as β_n = γ log(n + n0), and report on A_n = (1/n) Σ f(X_i).
+
+    Ctrl-C returns what has been computed, with `interrupted` set.
+
+    Args:
+        model: The energy to anneal.
+        gammas: The values of γ; by default a range that shows the change of regime.
+        num_chains: How many chains to run at each γ.
+        num_steps: The last n.
+        observable: f: `"magnetization"`, `"energy"`, `"state"`, or a JAX function of one state.
+            The default is the magnetization of a binary model, and the energy of any other.
+        record_at: The values of n to report; by default ten a decade, and the last.
+        n0: The offset in the logarithm.
+        schedule: A function (γ, n) ↦ β to use in place of the logarithm.
+        initial_state: X_0, for all chains or for each; by default uniform.
+        kernel: The transition, if not the model's usual one.
+        seed: Up to 64 bits; by default a fresh one, which the result records.
+        checkpoint: A file to save to every few seconds. The same call resumes from it, and a call
+            with more steps extends it.
+        memory_limit: The most bytes to use; by default most of what is free.
+        progress: Whether to show a bar on a long run; by default, in a terminal or notebook.
+    """
+    num_steps = checks.integer("num_steps", num_steps, 1, limits.STEPS)
+    n = log_grid(num_steps) if record_at is None else checks.record_points(record_at, num_steps)
+    laws = constants(check_model(model), kernel)
+    gammas = (
+        telling_gammas(model, laws) if gammas is None else checks.number_list("gammas", gammas, 0)
+    )
+    n0 = checks.number("n0", n0, 0)
+    if schedule is None:
+        cooling: Any = schedules.logarithmic(gammas, n0)
+        gammas = cooling.gamma
+    elif n0:
+        raise ValueError("n0 belongs to the logarithm that schedule replaces: put it in schedule")
+    else:
+        traced = schedules.for_steps(schedule, num_steps, jax.ShapeDtypeStruct((), np.float32))
+        cooling = jax.tree_util.Partial(_at_gamma, traced, gammas)
+    plan = Plan.checked(
+        model,
+        kernel,
+        observable,
+        cooling,
+        gammas,
+        num_chains,
+        initial_state,
+        built_in_schedule=schedule is None,
+    )
+    size = len(gammas) * len(n) * math.prod(plan.observable.shape)
+    checks.integer("gammas × record_at × the observable's size", size, 0, limits.RECORDED_VALUES)
+
+    saved = Checkpoint(
+        checkpoint,
+        lambda: {"job": "gamma_sweep", "gammas": gammas.tolist(), "n0": n0, **plan.settings()},
+        seed,
+    )
+    steps = np.unique(n)
+    stored = _records_to_resume(saved, steps, num_steps)
+    job = Ensemble(plan, num_steps, saved.seed, PowerSums.bytes_needed(plan, len(n)), memory_limit)
+    recorder = PowerSums(plan, steps, stored)
+    job.attach(recorder, saved)
+    interrupted = drive(job, saved, progress) == "interrupted"
+
+    arrays = {k: v[:, np.searchsorted(steps, n)] for k, v in recorder.statistics().items()}
+    if interrupted:
+        n, arrays = _as_far_as_reached(job, n, arrays)
+        warnings.warn(f"interrupted: the sweep is kept up to n = {n[-1]:,}", stacklevel=2)
+    return SweepResult(
+        gammas=gammas,
+        n=n,
+        **arrays,
+        model=model,
+        constants=laws,
+        observable=observable_name(model, observable),
+        schedule=None if schedule is None else getattr(schedule, "__name__", "custom"),
+        n0=n0,
+        initial_state=plan.initial_state,
+        kernel=plan.kernel,
+        layout=plan.process.kernel.name,
+        num_chains=plan.num_chains,
+        num_steps=num_steps,
+        seed=saved.seed,
+        interrupted=interrupted,
+    )
+
+
+def log_grid(num_steps: int) -> np.ndarray:
+    """Ten steps a decade, and the last. A longer run's grid holds all but that last one."""
+    grid = np.rint(10 ** (np.arange(10 * math.log10(num_steps) + 1) / 10)).astype(np.int64)
+    return np.unique(np.append(grid[grid < num_steps], num_steps))
+
+
+def _at_gamma(schedule: Any, gamma: jax.Array, n: jax.Array) -> jax.Array:
+    return schedule(gamma.astype(np.float32), n)
+
+
+def _records_to_resume(saved: Checkpoint, steps: np.ndarray, num_steps: int) -> Any:
+    if saved.stored is None:
+        return None
+    reached = max(cohort["recorded"] for cohort in saved.stored["cohorts"])
+    if reached > num_steps:
+        raise saved.refusal(f"it has reached step {reached:,}, beyond num_steps = {num_steps:,}")
+    if len(missing := np.setdiff1d(steps[steps <= reached], saved.stored["recorder"]["steps"])):
+        raise saved.refusal(f"it has passed step {missing[0]:,} of record_at without a record")
+    return saved.stored["recorder"]
+
+
+def _as_far_as_reached(
+    job: Ensemble, n: np.ndarray, arrays: dict[str, Any]
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The records that some chains got to, and one more at the step where they stopped."""
+    reached = arrays["chains_counted"].any(0)
+    n, arrays = n[reached], {name: array[:, reached] for name, array in arrays.items()}
+    if job.live is None or job.done or job.live.step <= n.max(initial=0):
+        return n, arrays
+    last = PowerSums(job.plan, np.array([job.live.step]))
+    for chains, tally in job.tallies():
+        last.absorb(np.zeros(1, int), chains, jax.tree.map(lambda leaf: leaf[None], tally))
+    joined = {k: np.concatenate([arrays[k], v], axis=1) for k, v in last.statistics().items()}
+    return np.append(n, last.steps), joined

@@ -1,0 +1,134 @@
+"""Cooling schedules: β as a function of the step n = 1, 2, ….
+
+Each is a pytree whose numbers are leaves, so it can be mapped over and new values compile nothing.
+Any JAX function of n serves as a schedule too; it receives n as an int32.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxanneal import checks, functions
+
+__all__ = ["constant", "from_beta", "from_temperature", "geometric", "linear", "logarithmic"]
+
+Schedule = Callable[[Any], ArrayLike]
+
+
+class BuiltIn:
+    """A schedule that is elementwise in its leaves and takes n as a float, so n may pass 2^31."""
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Logarithmic(BuiltIn):
+    gamma: Any
+    n0: Any
+
+    def __call__(self, n: Any) -> jax.Array:
+        return self.gamma * jnp.log(jnp.asarray(n, float) + self.n0)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Constant(BuiltIn):
+    beta: Any
+
+    def __call__(self, n: Any) -> jax.Array:
+        return self.beta * jnp.ones_like(jnp.asarray(n, float))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Ramp(BuiltIn):
+    start: Any
+    end: Any
+    num_steps: Any
+    geometric: bool = field(metadata={"static": True})
+
+    def __call__(self, n: Any) -> jax.Array:
+        left = (self.num_steps - jnp.asarray(n, float)) / jnp.maximum(self.num_steps - 1, 1)
+        left = jnp.clip(left, 0, 1)
+        if self.geometric:
+            return self.start**left * self.end ** (1 - left)
+        return self.start * left + self.end * (1 - left)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class FromCount:
+    function: Schedule = field(metadata={"static": True})
+    gives_temperature: bool = field(metadata={"static": True})
+
+    def __call__(self, n: Any) -> jax.Array:
+        value = jnp.asarray(self.function(n - 1), float)
+        return 1 / value if self.gives_temperature else value
+
+
+def logarithmic(gamma: ArrayLike, n0: ArrayLike = 0) -> Logarithmic:
+    """β_n = γ log(n + n0)."""
+    return Logarithmic(_leaf("gamma", gamma), _leaf("n0", n0))
+
+
+def constant(beta: ArrayLike) -> Constant:
+    """β_n = β."""
+    return Constant(_leaf("beta", beta))
+
+
+def linear(start: ArrayLike, end: ArrayLike, num_steps: ArrayLike) -> Ramp:
+    """β moves in equal steps from `start` at n = 1 to `end` at n = `num_steps`, then stays."""
+    return Ramp(_leaf("start", start), _leaf("end", end), _leaf("num_steps", num_steps, 1), False)
+
+
+def geometric(start: ArrayLike, end: ArrayLike, num_steps: ArrayLike) -> Ramp:
+    """β moves by equal factors from `start` at n = 1 to `end` at n = `num_steps`, then stays."""
+    ends = _leaf("start", start, 1e-37), _leaf("end", end, 1e-37)
+    return Ramp(*ends, _leaf("num_steps", num_steps, 1), True)
+
+
+def from_beta(function: Schedule) -> FromCount:
+    """β_n = function(n − 1), for a schedule that counts from 0, as optax's do."""
+    return FromCount(check_schedule(function), False)
+
+
+def from_temperature(function: Schedule) -> FromCount:
+    """β_n = 1 / function(n − 1), for a falling schedule that counts from 0, as optax's do."""
+    return FromCount(check_schedule(function), True)
+
+
+def check_schedule(schedule: Any) -> Any:
+    """`schedule`, or a `TypeError` that says how to make one."""
+    if not callable(schedule):
+        raise TypeError(
+            f"schedule must be a function, such as ja.schedules.logarithmic(0.1), "
+            f"got {checks.describe(schedule)}"
+        )
+    return schedule
+
+
+def _leaf(name: str, value: Any, minimum: float = 0) -> Any:
+    if checks.is_traced(value):
+        return jnp.asarray(value, float)
+    array = checks.finite_array(name, value, minimum)
+    if array.max(initial=0) > np.finfo(np.float32).max:
+        raise ValueError(f"{name} must be below 3e38, the range of float32, got {array.max():g}")
+    return array[()]
+
+
+def for_steps(schedule: Callable[..., Any], num_steps: int, *parameters: Any) -> Any:
+    """A user's schedule as a pytree, checked to give one β from `(*parameters, n)`."""
+    if num_steps >= 2**31:
+        raise ValueError(
+            f"num_steps is {num_steps:,}, but a schedule function receives n as an int32; "
+            "only the built-in schedules go past 2,147,483,647"
+        )
+    step = jax.ShapeDtypeStruct((), jnp.int32)
+    traced, beta = functions.trace("schedule", check_schedule(schedule), *parameters, step)
+    if getattr(beta, "shape", None) != ():
+        raise ValueError(f"schedule must return one β, got shape {getattr(beta, 'shape', beta)}")
+    return traced

@@ -1,0 +1,1 @@
+"""The laws of annealing: which γ is safe, and why."""

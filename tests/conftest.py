@@ -1,0 +1,55 @@
+import logging
+
+import jax
+import pytest
+from hypothesis import settings
+
+from jaxanneal import cli
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """Keeps commands that the tests start away from the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs the command line in this process, and gives (status, stdout, stderr)."""
+    monkeypatch.setattr(cli.common, "_keep_compiled_code", lambda: None)
+
+    def run(*args):
+        with pytest.raises(SystemExit) as stopped:
+            cli.main([str(arg) for arg in args])
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def compilations():
+    """A list that gains an entry for each program that XLA compiles."""
+    compiled = []
+
+    class Listener(logging.Handler):
+        def emit(self, record):
+            if record.getMessage().startswith("Finished XLA compilation"):
+                compiled.append(record.getMessage())
+
+    logger, listener = logging.getLogger("jax._src.dispatch"), Listener()
+    level, propagate = logger.level, logger.propagate
+    logger.addHandler(listener)
+    logger.setLevel(logging.DEBUG)
+    logger.propagate = False
+    jax.jit(lambda x: x + 1)(1)
+    assert compiled, "the listener does not hear JAX's compilations"
+    compiled.clear()
+    yield compiled
+    logger.removeHandler(listener)
+    logger.setLevel(level)
+    logger.propagate = propagate
