@@ -8,7 +8,7 @@ from jaxanneal.kernels.bit_lattice import BitLattice
 from jaxanneal.kernels.colour_classes import ColourClasses
 from jaxanneal.kernels.dense_panels import PANEL, DensePanels, dense_matrices
 from jaxanneal.kernels.flip_loop import FlipLoop
-from jaxanneal.kernels.heat_bath import without_buckets
+from jaxanneal.kernels.quadratic import without_buckets
 from jaxanneal.kernels.site_loop import SiteLoop
 from jaxanneal.models.base import Model
 from jaxanneal.models.lattice import UniformLattice

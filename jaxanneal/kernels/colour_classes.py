@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal.kernels.base import gpu_block_size
-from jaxanneal.kernels.heat_bath import QuadraticGibbs, Rule, Spins, masked_sum
+from jaxanneal.kernels.quadratic import QuadraticSweep, Spins, masked_sum
+from jaxanneal.kernels.rules import Rule
 from jaxanneal.models.neighbours import Bucket
 
 # Unrolling a row fuses its gathers into the update, but costs compile time for each group.
@@ -17,7 +18,7 @@ _UNROLLED_GROUPS = 4
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class ColourClasses(QuadraticGibbs):
+class ColourClasses(QuadraticSweep):
     name = "colour classes"
 
     def block_size(self, num_chains: int) -> int:
@@ -30,7 +31,7 @@ class ColourClasses(QuadraticGibbs):
             biases = [bias[rows, None] for bias in self.tables.biases]
             fields = self.fields(self._sums(masks, bucket), biases)
             numbers = jnp.arange(bucket.start, bucket.stop, dtype=jnp.uint32)[:, None]
-            new = self.decide(rule, numbers, fields)
+            new = self.decide(rule, numbers, fields, masks[rows])
             counts = self.recount(counts, masks[rows], new, fields)
             # Finishing every read first lets XLA write in place, without a copy of all spins.
             new, counts = lax.optimization_barrier((new, counts))

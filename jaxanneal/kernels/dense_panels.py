@@ -12,14 +12,15 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal.kernels.base import gpu_block_size
-from jaxanneal.kernels.heat_bath import QuadraticGibbs, Rule, Spins
+from jaxanneal.kernels.quadratic import QuadraticSweep, Spins
+from jaxanneal.kernels.rules import Rule
 
 PANEL = 16
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class DensePanels(QuadraticGibbs):
+class DensePanels(QuadraticSweep):
     name = "dense panels"
 
     matrices: tuple[jax.Array, ...]  # per limb, (n, n)
@@ -64,7 +65,7 @@ class DensePanels(QuadraticGibbs):
                 for total, inner in zip(sums, within, strict=True)
             ]
             fields = self.fields(corrected, [bias[k] for bias in biases])
-            new.append(self.decide(rule, jnp.asarray(first + k, jnp.uint32), fields))
+            new.append(self.decide(rule, jnp.asarray(first + k, jnp.uint32), fields, old[k]))
             raised.append(old[k] - new[k])
             counts = self.recount(counts, old[k], new[k], fields)
         return Spins(lax.dynamic_update_slice_in_dim(block.masks, jnp.stack(new), first, 0), counts)

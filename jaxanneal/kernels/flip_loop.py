@@ -7,13 +7,14 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal.kernels.fusion import as_one_kernel, row_at, set_row
-from jaxanneal.kernels.heat_bath import QuadraticGibbs, Rule, Spins, Thresholds
+from jaxanneal.kernels.quadratic import QuadraticSweep, Spins
 from jaxanneal.kernels.randomness import U32, Stream
+from jaxanneal.kernels.rules import Rule
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class FlipLoop(QuadraticGibbs):
+class FlipLoop(QuadraticSweep):
     name = "flip loop"
     fusable = True
 
@@ -25,8 +26,8 @@ class FlipLoop(QuadraticGibbs):
         sums = tuple(jnp.zeros(block.masks.shape, jnp.int32) for _ in self.tables.weights)
         return block._replace(sums=sums)
 
-    def heat_bath(self, beta: jax.Array, stream: Stream) -> Thresholds:
-        return super().heat_bath(beta, stream).solved_for_field(self.num_sites)
+    def rule_at(self, beta: jax.Array, stream: Stream) -> Rule:
+        return super().rule_at(beta, stream).ahead(jnp.arange(self.num_sites, dtype=U32)[:, None])
 
     def sweep(self, block: Spins, rule: Rule) -> Spins:
         return as_one_kernel(FlipLoop._visit_all, self, block, rule, U32(self.num_sites))
@@ -41,7 +42,8 @@ class FlipLoop(QuadraticGibbs):
 
         def next_flip(row: jax.Array, block: Spins) -> jax.Array:
             def stays(row: jax.Array) -> jax.Array:
-                same = self.decide(rule, row, fields_at(row, block)) == row_at(block.masks, row)
+                old = row_at(block.masks, row)
+                same = self.decide(rule, row, fields_at(row, block), old) == old
                 return same[0] & (row < num_rows)
 
             return lax.while_loop(stays, lambda row: row + 1, row)

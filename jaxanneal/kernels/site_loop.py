@@ -8,15 +8,16 @@ from jax import lax
 
 from jaxanneal.kernels.base import even_blocks
 from jaxanneal.kernels.fusion import as_one_kernel, row_at, set_row
-from jaxanneal.kernels.heat_bath import QuadraticGibbs, Rule, Spins, masked_sum
+from jaxanneal.kernels.quadratic import QuadraticSweep, Spins, masked_sum
 from jaxanneal.kernels.randomness import U32
+from jaxanneal.kernels.rules import Rule
 
 NARROWEST = 32  # LLVM unrolls shorter loops instead of vectorising them
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class SiteLoop(QuadraticGibbs):
+class SiteLoop(QuadraticSweep):
     name = "site loop"
     fusable = True
 
@@ -46,7 +47,7 @@ class SiteLoop(QuadraticGibbs):
             span = row_at(graph.starts, row), row_at(graph.starts, row + 1)
             sums = lax.fori_loop(*span, add_group, zeros)
             fields = self.fields(sums, [row_at(bias, row) for bias in tables.biases])
-            masks = set_row(masks, self.decide(rule, row, fields), row)
+            masks = set_row(masks, self.decide(rule, row, fields, old), row)
             # Both reads come after the write. One beside it would make XLA copy every spin.
             counts = self.recount(counts, old, row_at(masks, row), fields)
             return masks, counts, row_at(masks, row + 1)

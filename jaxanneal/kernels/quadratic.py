@@ -1,12 +1,11 @@
-"""The Gibbs update of one binary site, and what the sweeps of quadratic models share.
+"""What the sweeps of quadratic models share.
 
-A site goes up with probability 1 / (1 + exp(β ΔU)), where ΔU is the cost of raising it. The
-subclasses of `QuadraticGibbs` are memory layouts for the sweep that applies this to each row of
-`Tables` in turn. They use the same random number at the same site, so they follow the same path.
+The subclasses of `QuadraticSweep` are memory layouts for the sweep that applies a rule to each row
+of `Tables` in turn. They use the same random number at the same site, so they follow the same path.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -18,60 +17,8 @@ from jax import lax
 from jaxanneal import digits
 from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout
 from jaxanneal.kernels.randomness import Stream, SweepNoise
+from jaxanneal.kernels.rules import Forced, HeatBath, Metropolis, Rule
 from jaxanneal.models.tables import Tables
-
-# The minimax polynomial for 2^x on [-1/2, 1/2], highest power first, to float32's precision.
-_EXP2 = (1.3276472e-3, 9.6755413e-3, 5.5507133e-2, 0.24022120, 0.69314697, 1.00000007)
-_ROUNDER = 1.5 * 2**23  # adding this leaves a float32's nearest integer in its low bits
-
-# Whether the sites of some rows go up, given the rows and their fields.
-Rule = Callable[..., jax.Array]
-
-
-def exp2(x: jax.Array) -> jax.Array:
-    """2^x for x ≥ 0, capped at 2^96. It skips the cases that `jnp.exp` spends its time on."""
-    x = jnp.where(x < 96, x, np.float32(96))
-    whole = lax.bitcast_convert_type(x + _ROUNDER, jnp.int32)
-    fraction = x - (whole - np.float32(_ROUNDER).view(np.int32)).astype(jnp.float32)
-    power: Any = _EXP2[0]
-    for coefficient in _EXP2[1:]:
-        power = power * fraction + coefficient
-    scaled = lax.bitcast_convert_type(power, jnp.int32) + (whole << 23)
-    return lax.bitcast_convert_type(scaled, jnp.float32)
-
-
-class HeatBath(NamedTuple):
-    """The Gibbs rule for one sweep."""
-
-    noise: SweepNoise
-    rate: jax.Array  # β per unit of field, in base 2
-
-    def __call__(self, row: jax.Array, field: jax.Array) -> jax.Array:
-        # Draw the less likely value: small uniforms are exact in float32, those near 1 are not.
-        odds = exp2(self.rate * jnp.abs(field))
-        uniform = self.noise.uniform(row)
-        return (uniform * odds + uniform < 2.0**31) ^ (field < 0)
-
-    def solved_for_field(self, num_rows: int) -> "Thresholds":
-        """The same rule with all but a comparison worked out ahead, for every row at once."""
-        uniform = self.noise.uniform(jnp.arange(num_rows, dtype=jnp.uint32)[:, None])
-        return Thresholds(jnp.log2((2.0**31 - uniform) / uniform) / self.rate)
-
-
-class Thresholds(NamedTuple):
-    limits: jax.Array  # (n, lanes): a field smaller than this is defied
-
-    def __call__(self, row: jax.Array, field: jax.Array) -> jax.Array:
-        return (jnp.abs(field) < self.limits[row]) ^ (field < 0)
-
-
-class Forced(NamedTuple):
-    """Sets given values. Sweeping with it from all down counts the energy of any start exactly."""
-
-    up: jax.Array  # (n, lanes) bool
-
-    def __call__(self, row: jax.Array, field: jax.Array) -> jax.Array:
-        return self.up[row.reshape(row.shape[:1])]
 
 
 class Spins(NamedTuple):
@@ -81,10 +28,12 @@ class Spins(NamedTuple):
 
 
 @dataclass(frozen=True)
-class QuadraticGibbs(Kernel):
+class QuadraticSweep(Kernel):
     tables: Tables
     tracks: str | None = field(metadata=STATIC)
     shape: tuple[int, ...] = field(metadata=STATIC)
+    # Metropolis flips find minima sooner, but a step is then not the sweep that the laws cover.
+    metropolis: bool = field(default=False, kw_only=True, metadata=STATIC)
 
     @abstractmethod
     def sweep(self, block: Spins, rule: Rule) -> Spins:
@@ -112,25 +61,28 @@ class QuadraticGibbs(Kernel):
         return Spins(jnp.zeros((self.num_sites, lanes), jnp.int8), tuple(counts))
 
     def step(self, block: Spins, beta: jax.Array, stream: Stream) -> Spins:
-        return self.sweep(block, self.heat_bath(beta, stream)) if self.num_sites else block
+        return self.sweep(block, self.rule_at(beta, stream)) if self.num_sites else block
 
-    def heat_bath(self, beta: jax.Array, stream: Stream) -> Any:
+    def rule_at(self, beta: jax.Array, stream: Stream) -> Any:
         root = jnp.asarray(self.tables.root_unit, jnp.float32)
         # The barrier stops XLA from multiplying the roots first. The cap makes ∞ · 0 a tie.
         rate = lax.optimization_barrier(beta * root) * (root * np.float32(np.log2(np.e)))
-        return HeatBath(SweepNoise.draw(stream), jnp.minimum(rate, 1e30))
+        rule = Metropolis if self.metropolis else HeatBath
+        return rule(SweepNoise.draw(stream), jnp.minimum(rate, 1e30))
 
     def fields(self, sums: Sequence[Any], biases: Sequence[Any]) -> list[jax.Array]:
         """Each limb's field, from its sums over the neighbours that are up."""
         factor = 2 if self.tables.spins else 1
         return [factor * s.astype(jnp.int32) + b for s, b in zip(sums, biases, strict=True)]
 
-    def decide(self, rule: Rule, row: jax.Array, fields: Sequence[jax.Array]) -> jax.Array:
-        """The new masks of the sites at `row`."""
+    def decide(
+        self, rule: Rule, row: jax.Array, fields: Sequence[jax.Array], old: jax.Array
+    ) -> jax.Array:
+        """The new masks of the sites at `row`, whose masks were `old`."""
         field = fields[0].astype(jnp.float32)
         if len(fields) > 1:
             field += fields[1].astype(jnp.float32) * jnp.float32(self.tables.ratios[1])
-        return -rule(row, field).astype(jnp.int8)
+        return -rule.goes_up(row, field, old != 0).astype(jnp.int8)
 
     def recount(
         self, counts: tuple, old: jax.Array, new: jax.Array, fields: Sequence[jax.Array]
