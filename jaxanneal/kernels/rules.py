@@ -1,6 +1,6 @@
 """What one binary site does, given its field: the cost of raising it, in the model's units."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
