@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxanneal import estimators as estimators
+    from jaxanneal import exact as exact
     from jaxanneal import network as network
     from jaxanneal import schedules as schedules
     from jaxanneal import theory as theory
@@ -34,6 +35,7 @@ _MODULE_OF = {
 }
 _SUBMODULES = [
     "estimators",
+    "exact",
     "network",
     "schedules",
     "theory",

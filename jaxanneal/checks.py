@@ -102,6 +102,17 @@ def record_points(record_at: Any, num_steps: int) -> np.ndarray:
     return points.astype(np.int64)
 
 
+def recorded_steps(record_at: Any, num_steps: int) -> np.ndarray:
+    """A sweep's `record_at`; by default ten steps a decade, and the last.
+
+    A longer run's default grid holds all but that last one.
+    """
+    if record_at is not None:
+        return record_points(record_at, num_steps)
+    grid = np.rint(10 ** (np.arange(10 * np.log10(num_steps) + 1) / 10)).astype(np.int64)
+    return np.unique(np.append(grid[grid < num_steps], num_steps))
+
+
 def is_traced(value: Any) -> bool:
     """Whether `value` is a JAX tracer, whose numbers are not known yet."""
     from jax.core import Tracer

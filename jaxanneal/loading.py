@@ -10,7 +10,14 @@ _CLASSES = {
     "uniform_lattice": "jaxanneal.models.lattice:UniformLattice",
     "constants": "jaxanneal.theory.constants:Constants",
     "sweep": "jaxanneal.runs.sweep_result:SweepResult",
+    "exact_sweep": "jaxanneal.exact.sweep_result:ExactSweep",
     "sample": "jaxanneal.runs.sample_result:SampleResult",
+    "network": "jaxanneal.network.model:Network",
+    "network_curve": "jaxanneal.network.curves:Curve",
+    "network_routing": "jaxanneal.network.routing:Routing",
+    "network_events": "jaxanneal.network.events:Events",
+    "network_optimum": "jaxanneal.network.results:Optimum",
+    "network_trajectory": "jaxanneal.network.results:Trajectory",
 }
 
 

@@ -60,7 +60,7 @@ def gamma_sweep(
         progress: Whether to show a bar on a long run; by default, in a terminal or notebook.
     """
     num_steps = checks.integer("num_steps", num_steps, 1, limits.STEPS)
-    n = log_grid(num_steps) if record_at is None else checks.record_points(record_at, num_steps)
+    n = checks.recorded_steps(record_at, num_steps)
     laws = constants(check_model(model), kernel)
     gammas = (
         telling_gammas(model, laws) if gammas is None else checks.number_list("gammas", gammas, 0)
@@ -120,12 +120,6 @@ def gamma_sweep(
         seed=saved.seed,
         interrupted=interrupted,
     )
-
-
-def log_grid(num_steps: int) -> np.ndarray:
-    """Ten steps a decade, and the last. A longer run's grid holds all but that last one."""
-    grid = np.rint(10 ** (np.arange(10 * math.log10(num_steps) + 1) / 10)).astype(np.int64)
-    return np.unique(np.append(grid[grid < num_steps], num_steps))
 
 
 def _at_gamma(schedule: Any, gamma: jax.Array, n: jax.Array) -> jax.Array:

@@ -1,0 +1,145 @@
+"""The states of a small system, numbered, with the energy and any observable on each."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal import checks, functions
+from jaxanneal.kernels.choose import check_kernel
+from jaxanneal.models.base import Model, ProductModel, check_model
+from jaxanneal.observables import ObservableLike, check_observable
+from jaxanneal.theory.ties import merge_ties
+
+MOST_STATES = 2**22  # of a law, which is one vector
+MOST_MATRIX_STATES = 2**12  # of a dense matrix
+MOST_TABLE_VALUES = 2**27  # states × the size of the observable
+_BATCH_VALUES = 2**20
+
+
+def count_states(model: Model) -> float:
+    """How many states `model` has; infinite if they cannot be listed or are far too many."""
+    if isinstance(model, ProductModel):
+        # Sites of one value add no states, but no real model has thousands of them.
+        few = math.prod(model.shape) <= 1000
+        count = math.prod(map(len, model.site_values())) if few else math.inf
+        return count if count < 2**62 else math.inf
+    if hasattr(model, "proposal"):
+        return model.proposal.shape[0]
+    return getattr(model, "num_states", math.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """States in lexicographic order: the first site counts most, and its values increase."""
+
+    model: Any
+    kernel: str
+    size: int
+
+    @staticmethod
+    def of(model: Model, kernel: str | None = None, limit: int = MOST_STATES) -> "Space":
+        """The states of `model`, or a `ValueError`, before any is listed, if there are too many."""
+        size = count_states(check_model(model))
+        if size == math.inf and not isinstance(model, ProductModel):
+            raise ValueError(
+                f"the states of this model ({model}) cannot be listed, so it has no exact answers: "
+                "write it as a ja.landscape, or simulate it"
+            )
+        if size > limit:
+            raise ValueError(
+                f"this model ({model}) has {'too many' if size == math.inf else f'{size:,}'} "
+                f"states: the limit for this exact answer is {limit:,}, "
+                f"as from {limit.bit_length() - 1} spins"
+            )
+        return Space(model, check_kernel(model, kernel), int(size))
+
+    @property
+    def is_product(self) -> bool:
+        return isinstance(self.model, ProductModel)
+
+    @property
+    def has_energy(self) -> bool:
+        """False for a chain given as n ↦ P_n, which need not follow any energy."""
+        return self.is_product or hasattr(self.model, "proposal")
+
+    @cached_property
+    def site_values(self) -> list[np.ndarray]:
+        return [np.asarray(values) for values in self.model.site_values()]
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of values of each site."""
+        return tuple(map(len, self.site_values))
+
+    def states(self, indices: np.ndarray) -> np.ndarray:
+        """The states with these numbers, in the model's own values."""
+        if not self.is_product:
+            return indices
+        states, rest = np.empty((len(self.sizes), len(indices)), np.int32), indices.astype(np.int32)
+        for site, values in reversed(list(enumerate(self.site_values))):
+            quotient = rest // len(values)
+            states[site], rest = values[rest - quotient * len(values)], quotient
+        return states.T.reshape(len(indices), *self.model.shape)
+
+    def numbers(self, states: Any) -> np.ndarray:
+        """The numbers of checked states, shaped as their batch."""
+        if not self.is_product:
+            return np.asarray(states, np.int64)
+        batch = self.model.batch_shape(states)
+        flat, numbers = np.reshape(states, (*batch, len(self.sizes))), np.zeros(batch, np.int64)
+        for site, values in enumerate(self.site_values):
+            numbers = numbers * len(values) + np.searchsorted(values, flat[..., site])
+        return numbers
+
+    @cached_property
+    def raw_energies(self) -> np.ndarray:
+        """U on each state, as the model computes it."""
+        if not self.has_energy:
+            raise ValueError(f"this model ({self.model}) has no energy, and so no Gibbs measures")
+        return self._table("the energy", self.model.energy, ())
+
+    @cached_property
+    def energies(self) -> np.ndarray:
+        """U on each state, with ties that rounding broke made whole."""
+        return merge_ties(self.raw_energies)
+
+    def observe(self, observable: ObservableLike) -> np.ndarray:
+        """f on each state in float64, shaped (state, *observable)."""
+        with jax.enable_x64():
+            checked = check_observable(self.model, observable)
+            size = self.size * math.prod(checked.shape)
+            checks.integer("states × the observable's size", size, 0, MOST_TABLE_VALUES)
+            if checked.built_in == "energy":
+                return self.energies
+            if checked.built_in == "state":
+                return self._table("the state", lambda states: states, checked.shape)
+            if checked.built_in == "magnetization":
+                return self._table("f", lambda s: s.reshape(len(s), -1).mean(1), ())
+            if not callable(observable):
+                raise ValueError(f"the observable {observable!r} has no exact form")
+            # JAX takes the mean of int32 in float32, and that of int64 in float64.
+            state = jax.ShapeDtypeStruct(self.model.state_like().shape, np.int64)
+            traced = functions.trace("observable", observable, state)[0]
+            return self._table("the observable", lambda s: _on_each(traced, s), checked.shape)
+
+    def _table(self, name: str, function: Any, shape: tuple[int, ...]) -> np.ndarray:
+        table = np.empty((self.size, *shape))
+        width = max(self.model.state_like().size, math.prod(shape), 1)
+        at_once = min(max(_BATCH_VALUES // width, 1), self.size)
+        # The last batch overlaps the one before, so that all have one shape.
+        for first in (*range(0, self.size - at_once, at_once), self.size - at_once):
+            table[first : first + at_once] = function(self.states(first + np.arange(at_once)))
+        if (wrong := ~np.isfinite(table).reshape(self.size, -1).all(1)).any():
+            state = self.states(np.flatnonzero(wrong)[:1])[0]
+            raise ValueError(f"{name} is NaN or infinite at the state {state.tolist()}")
+        return table
+
+
+@jax.jit
+def _on_each(function: functions.Traced, states: jax.Array) -> jax.Array:
+    return jax.vmap(function)(states.astype(jnp.int64)).astype(jnp.float64)

@@ -1,0 +1,145 @@
+"""One transition applied to row vectors in float64, without forming its matrix.
+
+Vectors are shaped (vector, state, lane), and each lane has its own β.
+"""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal import functions
+from jaxanneal.exact.space import MOST_MATRIX_STATES, Space
+from jaxanneal.kernels.base import STATIC
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SiteBySite:
+    """A Gibbs sweep, or a Metropolis proposal at a uniform site, on a product of sites.
+
+    The site in turn is always the leading digit of a state's number, and then moves to the end.
+    So every site reads contiguous memory, and sites of one size share one loop body.
+    """
+
+    energies: Any
+    sizes: tuple[int, ...] = field(metadata=STATIC)  # in the order of the sweep
+    gibbs: bool = field(metadata=STATIC)
+
+    def __call__(self, vectors: jax.Array, beta: jax.Array, n: Any) -> jax.Array:
+        movable = [size for size in self.sizes if size > 1]
+        if not movable:
+            return vectors
+        carry = self.energies[None, :, None], vectors
+        carry += () if self.gibbs else (jnp.zeros_like(vectors),)
+        for size, run in itertools.groupby(movable):
+
+            def visit(carry: tuple, _: None, size: int = size) -> tuple[tuple, None]:
+                lines = [x.reshape(len(x), size, -1, x.shape[-1]) for x in carry]
+                if self.gibbs:
+                    lines[1] = _redraw(*lines, beta)
+                else:
+                    lines[2] = lines[2] + _propose(*lines[:2], beta)
+                turned = zip(lines, carry, strict=True)
+                return tuple(new.swapaxes(1, 2).reshape(old.shape) for new, old in turned), None
+
+            carry = lax.scan(visit, carry, length=len(list(run)))[0]
+        return carry[1] if self.gibbs else carry[2] / len(movable)
+
+
+def _redraw(energies: jax.Array, vectors: jax.Array, beta: jax.Array) -> jax.Array:
+    if energies.shape[1] > 2:
+        weights = jnp.exp(-beta * (energies - energies.min(1, keepdims=True)))
+        return weights * (vectors.sum(1, keepdims=True) / weights.sum(1, keepdims=True))
+    rise = energies[:, 1:] - energies[:, :1]
+    odds = jnp.exp(-beta * jnp.abs(rise))
+    likely = (vectors[:, :1] + vectors[:, 1:]) / (1 + odds)
+    return jnp.where(jnp.concatenate([rise >= 0, rise < 0], 1), likely, likely * odds)
+
+
+def _propose(energies: jax.Array, vectors: jax.Array, beta: jax.Array) -> jax.Array:
+    def with_value(total: jax.Array, shift: Any) -> tuple[jax.Array, None]:
+        rise = jnp.roll(energies, shift, 1) - energies
+        return total + _exchange(vectors, jnp.roll(vectors, shift, 1), rise, beta), None
+
+    if (size := energies.shape[1]) == 2:
+        return _exchange(vectors, vectors[:, ::-1], energies[:, ::-1] - energies, beta)
+    return lax.scan(with_value, jnp.zeros_like(vectors), jnp.arange(1, size))[0] / (size - 1)
+
+
+def _exchange(here: jax.Array, there: jax.Array, rise: jax.Array, beta: jax.Array) -> jax.Array:
+    """The mass here after it and a state `rise` higher have each proposed the other."""
+    accepted = jnp.exp(-beta * jnp.where(rise >= 0, rise, -rise))
+    return jnp.where(rise >= 0, there + here * (1 - accepted), there * accepted)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class AlongEdges:
+    """A Metropolis step with a sparse symmetric proposal, entry by entry."""
+
+    rows: Any
+    columns: Any
+    chances: Any
+    rises: Any
+
+    def __call__(self, vectors: jax.Array, beta: jax.Array, n: Any) -> jax.Array:
+        here, there = vectors[:, self.rows], vectors[:, self.columns]
+        mass = self.chances[:, None] * _exchange(here, there, self.rises[:, None], beta)
+        return jnp.zeros_like(vectors).at[:, self.rows].add(mass, indices_are_sorted=True)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class ByMatrix:
+    """A step of a chain given as (n, β) ↦ P_n."""
+
+    matrix: functions.Traced
+
+    def __call__(self, vectors: jax.Array, beta: jax.Array, n: Any) -> jax.Array:
+        matrices = jax.vmap(self.matrix, (None, 0), -1)(n, beta).astype(vectors.dtype)
+        totals = matrices.sum(1, keepdims=True)
+        valid = (matrices >= -1e-6).all(1, keepdims=True) & (jnp.abs(totals - 1) < 1e-4)
+        # Rows in float32 sum to 1 only roughly, which would add up over a long run.
+        matrices = jnp.where(valid, jnp.maximum(matrices, 0) / totals, jnp.nan)
+        return (vectors[:, :, None] * matrices).sum(1)
+
+
+Step = SiteBySite | AlongEdges | ByMatrix
+
+
+def step_of(space: Space) -> tuple[Step, np.ndarray]:
+    """The transition of `space`, and the states' numbers in the order that it holds them.
+
+    Call this, and the step, under `jax.enable_x64`.
+    """
+    model, order = space.model, np.arange(space.size)
+    if space.is_product:
+        sites = [site for site in model.site_order().tolist() if space.sizes[site] > 1]
+        sizes = [space.sizes[site] for site in sorted(sites)]
+        order = order.reshape(sizes).transpose(np.argsort(np.argsort(sites))).ravel()
+        swept = tuple(space.sizes[site] for site in sites)
+        return SiteBySite(space.energies[order], swept, space.kernel == "gibbs"), order
+    if space.has_energy:
+        moves = model.proposal.tocoo()
+        rises = space.energies[moves.col] - space.energies[moves.row]
+        return AlongEdges(moves.row, moves.col, moves.data.astype(np.float64), rises), order
+    Space.of(model, limit=MOST_MATRIX_STATES)
+    arguments = jax.ShapeDtypeStruct((), np.int64), jax.ShapeDtypeStruct((), np.float64)
+    return ByMatrix(functions.trace("the chain's matrix", model.matrix, *arguments)[0]), order
+
+
+def terms_per_lane(space: Space) -> int:
+    """The length of the longest array that a step forms, for each vector and lane."""
+    if space.is_product:
+        return space.size
+    return space.model.proposal.nnz if space.has_energy else space.size**2
+
+
+def finite(beta: Any) -> Any:
+    """β, with ∞ replaced by a number that acts like it but gives 0 when multiplied by 0."""
+    return np.minimum(beta, np.finfo(np.float64).max)
