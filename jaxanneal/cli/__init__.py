@@ -8,10 +8,11 @@ from typing import Any
 import typer
 
 from jaxanneal import text
-from jaxanneal.cli import sweep
+from jaxanneal.cli import network, sweep
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(sweep.sweep)
+app.command()(network.network)
 
 
 @app.callback()

@@ -1,0 +1,36 @@
+"""Bandwidth sharing: the best rates of a network, and the dynamics that reach them."""
+
+from jaxanneal.network.curves import (
+    alpha_fair_utility,
+    custom,
+    linear_utility,
+    log_utility,
+    mm1_cost,
+    power_cost,
+    quadratic_cost,
+)
+from jaxanneal.network.dynamics import simulate
+from jaxanneal.network.examples import example
+from jaxanneal.network.model import Network
+from jaxanneal.network.optimize import maximize, optimum
+from jaxanneal.network.results import Optimum, Trajectory
+from jaxanneal.network.scenario import Scenario, read
+
+__all__ = [
+    "Network",
+    "Optimum",
+    "Scenario",
+    "Trajectory",
+    "alpha_fair_utility",
+    "custom",
+    "example",
+    "linear_utility",
+    "log_utility",
+    "maximize",
+    "mm1_cost",
+    "optimum",
+    "power_cost",
+    "quadratic_cost",
+    "read",
+    "simulate",
+]

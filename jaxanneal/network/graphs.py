@@ -1,0 +1,121 @@
+"""Shortest-path routes through a NetworkX graph."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from jaxanneal.network.curves import Curve
+from jaxanneal.network.names import Names
+from jaxanneal.network.routing import Routing
+
+_TREE_ENTRIES = 2**22  # of the shortest-path trees that are held at once
+
+
+def edges_of(graph: Any) -> Names:
+    if not hasattr(graph, "is_multigraph"):
+        raise TypeError(f"graph must be a NetworkX graph, got {type(graph).__name__}")
+    return Names("link", tuple(graph.edges))
+
+
+def attribute(graph: Any, links: Names, name: str) -> list:
+    """The value of an attribute on every edge."""
+    values = [graph.edges[edge].get(name) for edge in links.labels]
+    if None in values:
+        raise ValueError(f"{links[values.index(None)]} has no attribute {name!r}")
+    return values
+
+
+def with_attributes(cost: Curve, graph: Any, links: Names) -> Curve:
+    """`cost`, with strings read as edge attributes, and undirected edges named either way round."""
+
+    def resolve(given: Any) -> Any:
+        if isinstance(given, str):
+            return attribute(graph, links, given)
+        if not isinstance(given, Mapping) or graph.is_directed():
+            return given
+        listed = {(v, u, *key): (u, v, *key) for u, v, *key in links.labels}  # type: ignore[misc]
+        resolved = {listed.get(edge, edge): value for edge, value in given.items()}
+        if len(resolved) < len(given):
+            twice = next(
+                edge for edge in given if listed.get(edge, edge) != edge and listed[edge] in given
+            )
+            raise ValueError(f"link {twice!r} is given in both directions")
+        return resolved
+
+    return Curve(cost.formula, {name: resolve(given) for name, given in cost.parameters.items()})
+
+
+def shortest_routes(
+    graph: Any, links: Names, demands: Any, length: str | None
+) -> tuple[Routing, Names]:
+    """One flow for each (source, target) of `demands`, a list or a dict of them."""
+    from scipy.sparse.csgraph import dijkstra
+
+    pairs = list(demands.values() if isinstance(demands, Mapping) else demands)
+    flows = Names("flow", tuple(demands) if isinstance(demands, Mapping) else range(len(pairs)))
+    if not pairs:
+        raise ValueError("a network needs at least one flow")
+    nodes = Names("node", tuple(graph))
+    sources, targets = _ends(pairs, flows, nodes)
+    flows.refuse(sources == targets, "the route of {} is empty: its source is its target")
+    lengths = links.spread(
+        1 if length is None else attribute(graph, links, length),
+        "length",
+        "finite and not negative",
+    )
+    arc_keys, arc_links = _shortest_arcs(links, nodes, lengths, graph.is_directed())
+    size = len(nodes)
+    arcs = scipy.sparse.csr_array((lengths[arc_links], np.divmod(arc_keys, size)), (size, size))
+
+    roots, root_of = np.unique(sources, return_inverse=True)
+    hop_flows, hop_links = [], []
+    at_once = max(1, _TREE_ENTRIES // size)
+    for first in range(0, len(roots), at_once):
+        _, parents = dijkstra(
+            arcs, indices=roots[first : first + at_once], return_predecessors=True
+        )
+        walking = np.flatnonzero(root_of // at_once == first // at_once)
+        here = targets[walking]
+        while walking.size:
+            before = parents[root_of[walking] - first, here].astype(np.int64)
+            if (before < 0).any():
+                lost = walking[before.argmin()]
+                raise ValueError(f"{flows[lost]} has no path between the nodes {pairs[lost]!r}")
+            hop_flows.append(walking.astype(np.int32))
+            hop_links.append(arc_links[np.searchsorted(arc_keys, before * size + here)])
+            goes_on = before != sources[walking]
+            walking, here = walking[goes_on], before[goes_on]
+
+    flow, link = np.concatenate(hop_flows[::-1]), np.concatenate(hop_links[::-1])
+    order = np.argsort(flow, kind="stable")
+    return Routing(flow[order], link[order], np.ones(len(flow)), len(flows), len(links)), flows
+
+
+def _ends(pairs: list, flows: Names, nodes: Names) -> np.ndarray:
+    ends = []
+    for position, pair in enumerate(pairs):
+        try:
+            source, target = pair
+            ends.append((nodes.positions[source], nodes.positions[target]))
+        except KeyError as error:
+            raise ValueError(f"{flows[position]} names the unknown node {error}") from None
+        except (TypeError, ValueError):
+            message = f"{flows[position]} must be a pair (source, target), got {pair!r}"
+            raise ValueError(message) from None
+    return np.array(ends).T
+
+
+def _shortest_arcs(
+    links: Names, nodes: Names, lengths: np.ndarray, is_directed: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted keys tail × nodes + head, each with the shortest of the links that join the two."""
+    ends = [[nodes.positions[node] for node in edge[:2]] for edge in links.labels]  # type: ignore[index]
+    tails, heads = np.array(ends, np.int64).reshape(-1, 2).T
+    keys = tails * len(nodes) + heads
+    if not is_directed:
+        keys = np.concatenate([keys, heads * len(nodes) + tails])
+    order = np.argsort(np.resize(lengths, len(keys)), kind="stable")
+    keys, shortest = np.unique(keys[order], return_index=True)
+    return keys, (order[shortest] % max(len(links), 1)).astype(np.int32)

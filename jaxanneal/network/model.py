@@ -1,0 +1,113 @@
+"""`Network`: routes, utilities, costs and gains, checked once."""
+
+from collections.abc import Hashable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxanneal import text
+from jaxanneal.network import graphs
+from jaxanneal.network.binding import as_curve, bind_cost, bind_utility
+from jaxanneal.network.curves import log_utility, quadratic_cost
+from jaxanneal.network.names import Names
+from jaxanneal.network.problem import Problem
+from jaxanneal.network.routes import parse_routes
+from jaxanneal.storage import Storable
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Network(Storable):
+    """Flows that share links, with V(x) = Σ U_r(x_r) − Σ M_l(y_l) to be maximised.
+
+    Args:
+        routes: a list of link lists, a dict of them by flow, or a SciPy sparse matrix with a row
+            for each flow and a column for each link.
+        utility: concave; a family such as `log_utility(weights)`, or a JAX function of the rates.
+        cost: convex; a family such as `quadratic_cost()`, or a JAX function of the loads.
+        gain: k_r > 0 in dx_r/dt = k_r ∂V/∂x_r: one number, one for each flow, or a dict.
+        flows, links: their names, in the order of all arrays. Without `links`, they are the keys of
+            a cost parameter that is a dict, or else the links of the routes: integers sorted, and
+            other names as they first appear. Integer links index a parameter that is a sequence.
+    """
+
+    kind = "network"
+
+    routes: Any
+    utility: Any = field(default_factory=log_utility)
+    cost: Any = field(default_factory=quadratic_cost)
+    gain: Any = 1.0
+    _: KW_ONLY
+    flows: Any = None
+    links: Any = None
+    problem: Problem = field(init=False)
+    flow_names: Names = field(init=False)
+    link_names: Names = field(init=False)
+
+    def __post_init__(self) -> None:
+        utility, cost = as_curve(self.utility, "utility"), as_curve(self.cost, "cost")
+        routing, flows, links = parse_routes(
+            self.routes, self.flows, self.links, cost.parameters.values()
+        )
+        gain = flows.spread(self.gain, "gain", "finite and positive")
+        utility = bind_utility(utility, flows)
+        cost, capacity = bind_cost(cost, links)
+        vars(self).update(
+            routes=routing,
+            utility=utility,
+            cost=cost,
+            gain=gain,
+            flows=flows.labels,
+            links=links.labels,
+            problem=Problem(routing, utility, cost, capacity),
+            flow_names=flows,
+            link_names=links,
+        )
+
+    @classmethod
+    def from_graph(
+        cls,
+        graph: Any,
+        demands: Any,
+        utility: Any = None,
+        cost: Any = None,
+        gain: Any = 1.0,
+        *,
+        length: str | None = None,
+    ) -> "Network":
+        """Send each (source, target) of `demands`, a list or a dict, along a shortest path.
+
+        The links are the edges of the NetworkX `graph`; both directions share an undirected one.
+        `length` is an edge attribute; without it a path is as long as it has hops. A string in
+        place of a cost parameter is an edge attribute too, as in `mm1_cost("capacity")`.
+        """
+        links = graphs.edges_of(graph)
+        cost = as_curve(quadratic_cost() if cost is None else cost, "cost")
+        cost = graphs.with_attributes(cost, graph, links)
+        routing, flows = graphs.shortest_routes(graph, links, demands, length)
+        utility = log_utility() if utility is None else utility
+        return cls(routing, utility, cost, gain, flows=flows.labels, links=links.labels)
+
+    def route(self, flow: Hashable) -> list[Hashable]:
+        """The links of one flow."""
+        hops = self.routes.flow == self.flow_names.position(flow, "route")
+        return [self.links[link] for link in self.routes.link[hops]]
+
+    def value(self, rates: Any) -> np.ndarray:
+        """V at `rates`, which may have leading axes; −inf where a link is at or over capacity."""
+        rates = self.flow_names.spread(rates, "rate", "finite and not negative", batched=True)
+        with jax.enable_x64():
+            values = _values(self.problem, rates.reshape(-1, len(self.flows)))
+        return np.array(values).reshape(rates.shape[:-1])[()]
+
+    def __repr__(self) -> str:
+        return (
+            f"{text.count(len(self.flows), 'flow')} on {text.count(len(self.links), 'link')}, "
+            f"{self.utility.formula} utility, {self.cost.formula} cost"
+        )
+
+
+@jax.jit
+def _values(problem: Problem, rates: jax.Array) -> jax.Array:
+    return jax.lax.map(problem.value, rates)

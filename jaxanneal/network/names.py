@@ -1,0 +1,122 @@
+"""Values given per flow or per link, and errors that name the one at fault."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxanneal import checks
+
+RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "a number": lambda values: ~np.isnan(values),
+    "finite": np.isfinite,
+    "finite and positive": lambda values: np.isfinite(values) & (values > 0),
+    "finite and not negative": lambda values: np.isfinite(values) & (values >= 0),
+    "finite and at least 1": lambda values: np.isfinite(values) & (values >= 1),
+}
+
+
+def has_tracers(*values: Any) -> bool:
+    return any(map(checks.is_traced, jax.tree.leaves(values)))
+
+
+def when_known(check: Callable[[np.ndarray], None], values: Any) -> None:
+    """Run `check` on `values`: now, or on the whole batch of a caller's `vmap`, or within a `jit`."""
+    if not has_tracers(values):
+        return check(np.asarray(values))
+
+    @jax.custom_batching.custom_vmap
+    def later(values: jax.Array) -> None:
+        jax.debug.callback(lambda values: check(np.asarray(values)), values)
+
+    later.def_vmap(lambda _size, _is_batched, values: (when_known(check, values), None))
+    later(jax.lax.stop_gradient(values))
+
+
+@dataclass(frozen=True)
+class Names:
+    """The flows, or the links, of a network."""
+
+    noun: str
+    labels: Sequence[Hashable]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, position: Any) -> str:
+        return f"{self.noun} {self.labels[position]!r}"
+
+    @cached_property
+    def positions(self) -> dict[Hashable, int]:
+        return {label: position for position, label in enumerate(self.labels)}
+
+    def position(self, label: Hashable, what: str) -> int:
+        if label not in self.positions:
+            raise ValueError(f"{what} names {self.noun} {label!r}, which is unknown")
+        return self.positions[label]
+
+    def refuse(self, bad: Any, problem: str) -> None:
+        """Raise for the first one that is `bad`, in any member of a batch."""
+
+        def check(bad: np.ndarray) -> None:
+            if bad.any():
+                raise ValueError(problem.format(self[np.argwhere(bad)[0, -1]]))
+
+        when_known(check, bad)
+
+    def spread(self, given: Any, what: str, rule: str, *, batched: bool = False) -> Any:
+        """One float64 each, from one number, a sequence or a dict; `rule` is a key of `RULES`."""
+        values = _array(self._in_order(given, what), what)
+        count = len(self)
+        if values.ndim == 0:
+            values = values + np.zeros(count)
+        if values.shape[-1] != count or (values.ndim > 1 and not batched):
+            raise ValueError(
+                f"{what} must be one number, or one for each of the {count} {self.noun}s; "
+                f"got shape {values.shape}"
+            )
+
+        def check(values: np.ndarray) -> None:
+            if (bad := ~RULES[rule](values)).any():
+                first = tuple(np.argwhere(bad)[0].tolist())
+                member = f" in batch member {list(first[:-1])}" if first[:-1] else ""
+                raise ValueError(
+                    f"{what} of {self[first[-1]]} must be {rule}, got {values[first]:g}{member}"
+                )
+
+        when_known(check, values)
+        return values
+
+    def _in_order(self, given: Any, what: str) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        for label in given:
+            self.position(label, what)
+        for label in self.labels:
+            if label not in given:
+                raise ValueError(f"{what} of {self.noun} {label!r} is missing")
+        return [given[label] for label in self.labels]
+
+
+def _array(given: Any, what: str) -> Any:
+    try:
+        if not checks.is_traced(given):
+            return checks.real_array(what, given)
+    except jax.errors.TracerArrayConversionError:
+        pass  # A list that holds a tracer.
+    with jax.enable_x64():
+        return jax.numpy.asarray(given, float)
+
+
+def distinct(noun: str, labels: Any) -> Names:
+    """Names from a user's sequence."""
+    if isinstance(labels, range):
+        return Names(noun, labels)
+    names = Names(noun, tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels))
+    if len(names.positions) < len(names):
+        twice = next(i for i, label in enumerate(names.labels) if names.positions[label] != i)
+        raise ValueError(f"{names[twice]} is listed twice")
+    return names

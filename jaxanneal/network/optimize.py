@@ -1,0 +1,121 @@
+"""The rates that maximise V."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal import checks
+from jaxanneal.network.interior_point import follow_central_path
+from jaxanneal.network.model import Network
+from jaxanneal.network.names import has_tracers
+from jaxanneal.network.problem import Problem, Solution
+from jaxanneal.network.results import Optimum
+
+_FAR = 1e30  # a rate beyond any optimum
+
+
+def maximize(problem: Problem, tolerance: Any = None) -> Solution:
+    """The optimum as a pure function, for use under `jit` and `vmap`, in the caller's precision.
+
+    It raises nothing, so look at `converged`. The `tolerance` on the relative KKT residual is 1e-9
+    in 64 bits and 1e-4 in 32; the error of the value is of the order of its square.
+    """
+    if tolerance is None:
+        tolerance = 1e-9 if jnp.result_type(float) == jnp.float64 else 1e-4
+    if not _has_demand(problem):
+        return follow_central_path(problem, tolerance)
+
+    from jaxanneal.network.price_iteration import iterate_prices  # Loads optax.
+
+    first = iterate_prices(problem, tolerance)
+    if not has_tracers(first) and first.converged:
+        return first
+    return follow_central_path(problem, tolerance, first)
+
+
+def optimum(
+    network: Network, *, tolerance: float = 1e-9, without: Iterable[Hashable] = ()
+) -> Optimum:
+    """The best rates and their link prices, to a relative KKT residual of `tolerance`.
+
+    The flows named in `without` send nothing and add nothing to V. Raises ValueError if V has no
+    maximum, and RuntimeError if the residual is not reached.
+    """
+    check_network(network)
+    tolerance = check_tolerance(tolerance, 1e-14)
+    problem, flows = network.problem, network.flow_names
+    if has_tracers(problem):
+        raise TypeError("optimum cannot run under jit or vmap: use maximize(network.problem)")
+    without = (without,) if isinstance(without, str) else tuple(without)
+    absent = [flows.position(flow, "without") for flow in without]
+    with jax.enable_x64():
+        problem = jax.device_put(problem)
+        if absent:
+            problem = problem.restricted(~np.isin(np.arange(len(flows)), absent))
+        flows.refuse(
+            _runs_away(problem),
+            "V has no maximum: {} gains by sending more at any rate, as the price of its route "
+            "never exceeds its marginal utility",
+        )
+        solution = jax.tree.map(np.array, maximize(problem, tolerance))
+        if not solution.converged:
+            raise RuntimeError(_failure(network, problem, solution, tolerance))
+    return Optimum(
+        rates=solution.rates,
+        loads=solution.loads,
+        prices=solution.prices,
+        value=float(solution.value),
+        kkt_residual=float(solution.kkt_residual),
+        iterations=int(solution.iterations),
+        without=without,
+        network=network,
+    )
+
+
+def check_network(network: Any) -> None:
+    if not isinstance(network, Network):
+        raise TypeError(f"network must be a Network, got {type(network).__name__}")
+
+
+def check_tolerance(tolerance: Any, least: float) -> float:
+    if (tolerance := checks.number("tolerance", tolerance, least)) > 0.1:
+        raise ValueError(f"tolerance must be at most 0.1, got {tolerance:g}")
+    return tolerance
+
+
+def _has_demand(problem: Problem) -> bool:
+    formula, parameters = problem.utility.formula, problem.utility.parameters
+    if formula == "alpha_fair":
+        return has_tracers(parameters["alpha"]) or bool((np.asarray(parameters["alpha"]) > 0).all())
+    return formula == "log"
+
+
+@jax.jit
+def _runs_away(problem: Problem) -> jax.Array:
+    """V is separable and rates are not negative, so if it grows for ever, it does so for one flow."""
+    routing = problem.routing
+
+    def gradient(level: float) -> jax.Array:
+        prices = problem.prices(jnp.full(routing.num_links, level))
+        return problem.utility.slope(jnp.full(routing.num_flows, level)) - routing.along(prices)
+
+    return (gradient(_FAR) >= 0) & (gradient(0.0) > 0)
+
+
+def _failure(network: Network, problem: Problem, solution: Solution, tolerance: float) -> str:
+    worst = np.asarray(problem.imbalance(jnp.asarray(solution.rates))).argmax()
+    message = (
+        f"the optimum was not found in {solution.iterations} steps: the KKT residual of "
+        f"{network.flow_names[worst]} is {solution.kkt_residual:.2g}, above {tolerance:g}"
+    )
+    usage = solution.loads / np.asarray(problem.capacity)
+    if usage.max() > 1 - 1e-9:
+        return (
+            f"{message}; {network.link_names[usage.argmax()]} is too near its capacity for float64"
+        )
+    if not (network.utility.is_built_in and network.cost.is_built_in):
+        return f"{message}; are the utility and the cost free of kinks?"
+    return message

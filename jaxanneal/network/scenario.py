@@ -1,0 +1,171 @@
+"""A network with its starting rates and events, as a TOML or JSON file describes it."""
+
+import json
+import tomllib
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxanneal import checks, storage
+from jaxanneal.network.curves import Curve
+from jaxanneal.network.dynamics import simulate
+from jaxanneal.network.events import parse_events
+from jaxanneal.network.model import Network
+from jaxanneal.network.optimize import optimum
+from jaxanneal.network.results import Trajectory
+
+MAX_FILE_BYTES = 2**28
+
+# The parameters of each family, with their defaults.
+_UTILITIES: dict[str, dict] = {
+    "log": {"weight": 1},
+    "linear": {"weight": 1},
+    "alpha_fair": {"alpha": None, "weight": 1},
+}
+_COSTS: dict[str, dict] = {
+    "quadratic": {"coefficient": 1},
+    "power": {"exponent": None, "coefficient": 1},
+    "mm1": {"capacity": None, "coefficient": 1},
+}
+_MOTION = {"gain": 1, "start": 0}
+_POINTS = 401
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """Everything that `simulate` needs but the times."""
+
+    network: Network
+    initial_rates: np.ndarray
+    joins: dict[str, Any]
+    leaves: dict[str, Any]
+
+    def simulate(self, until: float | None = None) -> Trajectory:
+        """The dynamics, on times fit for a figure; by default until they have about settled."""
+        network = self.network
+        events = parse_events(self.joins, self.leaves, network.flow_names).times
+        if until is None:
+            until = events.max(initial=0) + self._settling_time()
+        if not checks.number("until", until) > 0:
+            raise ValueError(f"until must be positive, got {until:g}")
+        spread = network.gain.max() / network.gain.min()
+        if spread > 30 and not events.size:
+            times = np.append(0, np.geomspace(until / spread / 1e4, until, _POINTS - 1))
+        else:
+            events = events[events <= until]
+            times = np.union1d(np.linspace(0, until, _POINTS), [events, np.nextafter(events, 0)])
+        return simulate(network, self.initial_rates, times, joins=self.joins, leaves=self.leaves)
+
+    def _settling_time(self) -> float:
+        """A few times what the slowest flow needs to cross its range at its usual speed."""
+        network, best = self.network, optimum(self.network)
+        with jax.enable_x64():
+            force = network.problem.scale(
+                jax.numpy.asarray(best.rates), network.routes.along(best.prices)
+            )
+        distance = np.maximum(best.rates, self.initial_rates)
+        crossing = np.where(force > 1e-100, distance / network.gain / np.asarray(force), 0)
+        return 6 * crossing.max() or 1 / network.gain.min()
+
+
+def read(path: storage.FilePath) -> Scenario:
+    """The scenario in a `.toml` or `.json` file; `docs/network.md` gives the format."""
+    path = Path(path)
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        raise ValueError(f"{path} has {size:,} bytes, above the limit of {MAX_FILE_BYTES:,}")
+    try:
+        suffix = checks.choice("its ending", path.suffix.lower(), [".toml", ".json"])
+        content = path.read_text("utf-8-sig")
+        if suffix == ".toml":
+            return from_document(tomllib.loads(content))
+        return from_document(json.loads(content, object_pairs_hook=_without_repeats))
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text") from None
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def from_document(document: Any) -> Scenario:
+    """The scenario in the parsed content of a file."""
+    document = _keys(document, "the file", ["utility", "cost", "defaults", "flows", "links"])
+    utility = checks.choice("utility", _word(document.get("utility", "log")), _UTILITIES)
+    cost = checks.choice("cost", _word(document.get("cost", "quadratic")), _COSTS)
+    defaults = _UTILITIES[utility] | _COSTS[cost] | _MOTION
+    defaults |= _keys(document.get("defaults", {}), "defaults", defaults)
+
+    flow_keys = ["route", *_UTILITIES[utility], *_MOTION, "joins", "leaves"]
+    flows = {
+        name: _keys(
+            {"route": flow} if isinstance(flow, list) else flow, f"flow {name!r}", flow_keys
+        )
+        for name, flow in _table(document.get("flows", {}), "flows").items()
+    }
+    routes = {name: _route(flow.get("route"), name) for name, flow in flows.items()}
+    used: dict = {link: {} for route in routes.values() for link in route}
+    links = {
+        name: _keys(link, f"link {name!r}", _COSTS[cost])
+        for name, link in _table(document.get("links", used), "links").items()
+    }
+
+    def column(entries: dict, noun: str, key: str) -> list:
+        values = [entry.get(key, defaults[key]) for entry in entries.values()]
+        for name, value in zip(entries, values, strict=True):
+            if type(value) not in (int, float):
+                found = "it is missing" if value is None else f"got {checks.describe(value)}"
+                raise ValueError(f"{key} of {noun} {name!r} must be a number; {found}")
+        return values
+
+    network = Network(
+        routes,
+        Curve(utility, {key: column(flows, "flow", key) for key in _UTILITIES[utility]}),
+        Curve(cost, {key: column(links, "link", key) for key in _COSTS[cost]}),
+        column(flows, "flow", "gain"),
+        links=list(links),
+    )
+    names = network.flow_names
+    start = names.spread(column(flows, "flow", "start"), "start", "finite and not negative")
+    joins, leaves = (
+        {name: flow[key] for name, flow in flows.items() if key in flow}
+        for key in ("joins", "leaves")
+    )
+    parse_events(joins, leaves, names)
+    return Scenario(network, start, joins, leaves)
+
+
+def _route(links: Any, flow: str) -> list[str]:
+    if not isinstance(links, list) or any(type(link) not in (str, int) for link in links):
+        found = "it is missing" if links is None else f"got {checks.describe(links)}"
+        raise ValueError(f"the route of flow {flow!r} must be a list of link names; {found}")
+    return list(map(str, links))
+
+
+def _table(value: Any, what: str) -> dict:
+    if not isinstance(value, dict):
+        raise ValueError(
+            f"{what} must be a table of names and values, got {checks.describe(value)}"
+        )
+    return value
+
+
+def _keys(value: Any, what: str, allowed: Collection[str]) -> dict:
+    """A table with the format's own keys, in any letter case."""
+    pairs = _table(value, what).items()
+    return _without_repeats(
+        [(checks.choice(f"a key of {what}", _word(key), allowed), item) for key, item in pairs]
+    )
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict:
+    if len(table := dict(pairs)) < len(pairs):
+        key, _ = Counter(key for key, _ in pairs).most_common(1)[0]
+        raise ValueError(f"{key!r} is given twice")
+    return table
