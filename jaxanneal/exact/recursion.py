@@ -10,8 +10,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal import limits
-from jaxanneal.exact.space import Space
 from jaxanneal.exact.steps import Step, finite, step_of, terms_per_lane
+from jaxanneal.theory.space import Space
 
 CHUNK_STEPS = 4096
 _TILE_VALUES = 2**22  # in the vectors of one tile

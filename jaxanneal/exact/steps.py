@@ -13,8 +13,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal import functions
-from jaxanneal.exact.space import MOST_MATRIX_STATES, Space
 from jaxanneal.kernels.base import STATIC
+from jaxanneal.theory.space import MOST_MATRIX_STATES, Space
 
 
 @jax.tree_util.register_dataclass

@@ -13,11 +13,11 @@ from jaxanneal import checks, functions, limits, schedules
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
 from jaxanneal.exact.recursion import Recursion
-from jaxanneal.exact.space import Space
 from jaxanneal.exact.sweep_result import ExactSweep
 from jaxanneal.models.base import Model
 from jaxanneal.observables import ObservableLike, observable_name
 from jaxanneal.theory.constants import constants, telling_gammas
+from jaxanneal.theory.space import Space
 
 
 def gamma_sweep(
