@@ -1,26 +1,67 @@
-"""The MODEL argument: a file, or the name of a built-in model."""
+"""The MODEL argument, a file or the name of a built-in model, with the options that go with it."""
 
 import re
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import jaxanneal as ja
+from jaxanneal import text
 
 if TYPE_CHECKING:
     from jaxanneal.models.base import Model
 
 ModelName = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A file, or a built-in: lattice:64x64, ring:4.")
+    str,
+    typer.Argument(metavar="MODEL", help="A file, or a built-in: lattice:64x64, ring:4, kuensch."),
+]
+Format = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="gset, sparse, orlib, qbsolv, dimacs, tsplib, mtx, npy or csv; or what a matrix or "
+        "edge list stands for: maxcut, qubo, ising or tour. [default: from the file]",
+    ),
+]
+Instance = Annotated[
+    int | None, typer.Option(metavar="N", help="Which problem of several in the file, from 1.")
+]
+Maximize = Annotated[
+    bool | None,
+    typer.Option("--maximize/--minimize", help="[default: the usual sense of the format]"),
+]
+Colors = Annotated[
+    int | None, typer.Option(metavar="N", help="Colour the file's graph with this many colours.")
 ]
 
 
-def load_model(name: str) -> "Model":
-    """The model that `name` stands for. A file of that name comes first."""
+def load_model(
+    name: str,
+    format: str | None = None,
+    instance: int | None = None,
+    maximize: bool | None = None,
+    colors: int | None = None,
+) -> "Model":
+    """The model that `name` stands for. A file comes first; how it was read goes to stderr."""
     kind, _, sides = name.lower().partition(":")
-    if Path(name).exists() or kind not in ("lattice", "ring"):
-        return ja.read(name)
-    if not re.fullmatch(r"\d+([x×]\d+)*" if kind == "lattice" else r"\d+", sides):
-        raise ValueError(f"cannot read the size in {name!r}: write lattice:64x64 or ring:4")
+    if Path(name).is_file() or kind not in ("lattice", "ring", "kuensch"):
+        from jaxanneal.formats import read_with_report
+
+        model, report = read_with_report(
+            name, format, instance=instance, maximize=maximize, colors=colors
+        )
+        print(text.printable(report), file=sys.stderr)
+        return model
+    options = {"--format": format, "--instance": instance, "--colors": colors}
+    given = [option for option, value in options.items() if value is not None]
+    if given := given + ["--maximize"] * bool(maximize):
+        raise ValueError(f"{given[0]} applies to files, but {name} is a built-in model")
+    if name.lower() == "kuensch":
+        return ja.kuensch()
+    if kind == "kuensch" or not re.fullmatch(
+        r"\d+([x×]\d+)*" if kind == "lattice" else r"\d+", sides
+    ):
+        raise ValueError(f"cannot read {name!r}: write lattice:64x64, ring:4 or kuensch")
     return ja.lattice([int(side) for side in re.split("[x×]", sides)])

@@ -22,6 +22,10 @@ def sweep(
     ] = None,
     n0: Annotated[float, typer.Option(help="The offset in β = γ log(n + n0).")] = 0,
     kernel: Annotated[str | None, typer.Option(help="gibbs or metropolis.")] = None,
+    format: models.Format = None,
+    instance: models.Instance = None,
+    maximize: models.Maximize = None,
+    colors: models.Colors = None,
     seed: common.Seed = None,
     out: common.Out = None,
     plot: common.Plot = None,
@@ -35,7 +39,7 @@ def sweep(
     values = None if gammas is None else common.numbers("--gammas", gammas)
     common.prepare(model, checkpoint, out=out, plot=plot)
     result = ja.gamma_sweep(
-        models.load_model(model),
+        models.load_model(model, format, instance, maximize, colors),
         values,
         num_chains=chains,
         num_steps=steps,

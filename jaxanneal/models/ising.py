@@ -10,23 +10,28 @@ import scipy.sparse
 
 from jaxanneal import checks
 from jaxanneal.models import terms
+from jaxanneal.models.polynomial import Polynomial, has_higher_order, polynomial
+from jaxanneal.models.units import check_total
 from jaxanneal.models.quadratic import BITS, SPINS, Quadratic
 from jaxanneal.models.terms import Couplings
 
 
 def ising(
     h: Any, J: Any, offset: float = 0.0, *, order: Iterable[Hashable] | None = None
-) -> Quadratic:
+) -> Quadratic | Polynomial:
     """The Ising model U(s) = offset + Σ h_i s_i + Σ J_ij s_i s_j, with s = ±1.
 
     Args:
         h: The fields: an array, a dict `{label: value}`, or `None`.
         J: The couplings: a dict `{(u, v): w}` with any hashable labels, or a dense or sparse
             matrix. Every entry counts: (i, j) and (j, i) add up, and (i, i) adds to the offset.
+            A key of three or more labels is a term of higher order, w s_u s_v s_t ….
         offset: A constant added to every energy.
         order: The labels in the order that a sweep must visit them. By default the graph is
             coloured and swept class by class.
     """
+    if has_higher_order(J):
+        return polynomial(h, J, offset, order)
     if h is None or isinstance(h, Mapping):
         fields = terms.dict_values("h", h or {})
         couplings = terms.read_couplings("J", J, h or ())
@@ -82,9 +87,10 @@ def one_triangle(couplings: Couplings) -> Couplings:
     mismatch = (abs(upper - lower) > 1e-6 * (abs(upper) + abs(lower))).tocoo()
     if mismatch.nnz:
         i, j = mismatch.row[0], mismatch.col[0]
+        u, v = labels[i], labels[j]
         raise ValueError(
-            f"graph must be symmetric or triangular, but entry ({i}, {j}) is {matrix[i, j]:g} "
-            f"and entry ({j}, {i}) is {matrix[j, i]:g}"
+            f"graph must be symmetric or triangular, but entry ({u}, {v}) is {matrix[i, j]:g} "
+            f"and entry ({v}, {u}) is {matrix[j, i]:g}"
         )
     return Couplings(labels, pairs, weights / 2)
 
@@ -109,10 +115,7 @@ def from_couplings(
     """The model of finite entries that may repeat and lie on the diagonal."""
     labels, offset = couplings.labels, checks.number("offset", offset)
     linear = np.zeros(len(labels)) if linear is None else linear
-    with np.errstate(over="ignore"):
-        total = abs(offset) + np.abs(linear).sum() + np.abs(couplings.weights).sum()
-    if total > 1e300:
-        raise ValueError("the weights add up to more than 1e300, so energies would overflow")
+    check_total(offset, linear, couplings.weights)
     pairs, weights, diagonal = terms.merge_pairs(len(labels), couplings.pairs, couplings.weights)
     if values == SPINS:
         offset += float(diagonal.sum())

@@ -1,0 +1,100 @@
+"""Formats that list numbered nodes under a header: Gset, Biq Mac, OR-Library, qbsolv and DIMACS."""
+
+import numpy as np
+
+from jaxanneal import limits, text
+from jaxanneal.formats import problems
+from jaxanneal.formats.problems import Found, Request
+from jaxanneal.formats.source import NUMBER, Source
+from jaxanneal.models.terms import Couplings, merge_pairs
+
+NUMBERS_ONLY = rf"(?:{NUMBER}(?:\s++|$))++(?:#|$)"
+
+
+def read_sparse(source: Source, request: Request) -> Found:
+    """Biq Mac's QUBO: `n m`, then m lines `i j w`, from 1: a triangle of a symmetric matrix."""
+    return _symmetric_qubo(_only_list(source), request.sense(False))
+
+
+def read_gset(source: Source, request: Request) -> Found:
+    """Max-Cut, in the same layout. Unless the user said which it is, a diagonal is in doubt."""
+    entries = _only_list(source)
+    if request.problem is None and problems.has_diagonal(entries):
+        raise ValueError(
+            "lines `i i w` could be a graph's loops or a QUBO's diagonal: "
+            "choose with --format (format=) gset or sparse"
+        )
+    edges, notes = problems.each_pair_once(entries)
+    return problems.of_graph(edges, request).noting(*notes)
+
+
+def read_orlib(source: Source, request: Request) -> Found:
+    """OR-Library's bqp files: a count of instances, each laid out like `sparse`, to maximise."""
+    header = source.find(NUMBERS_ONLY, "the number of instances")
+    (count,) = source.counts(_words(header), "instances", ["instances"])
+    wanted = problems.pick_instance(request, count)
+    for instance in range(1, count + 1):
+        entries = _list(source, source.line(f"instance {instance} of {count}"))
+        if instance == wanted:
+            chosen = entries
+    source.finish(text.count(count, "instance"))
+    return _symmetric_qubo(chosen, request.sense(True)).noting(f"instance {wanted} of {count}")
+
+
+def read_qbsolv(source: Source, request: Request) -> Found:
+    """`p qubo topology maxNodes nNodes nCouplers`, then lines `i j w`, from 0."""
+    form = "p qubo topology maxNodes nNodes nCouplers"
+    source.skip_comments("cC#")
+    words = _words(source.find(r"p\s+qubo\b", f"`{form}`"))
+    size, diagonal, couplers = source.counts(words[3:], form, ["nodes", "nodes", "couplers"])
+    entries = problems.numbered(
+        source.table(diagonal + couplers, "i j w", range(size)), range(size)
+    )
+    source.finish(text.count(diagonal + couplers, "line"))
+    found = problems.of_bits(entries, request.sense(False), "Σ w_ij x_i x_j")
+    unstated = ["the file does not state the sense"] * (request.maximize is None)
+    return found.noting(*unstated, *problems.repeats(entries))
+
+
+def read_dimacs(source: Source, request: Request) -> Found:
+    """`p edge n m`, then lines `e i j`, from 1. An edge counts once, however often it is listed."""
+    if request.colors is None and request.problem != "maxcut":
+        raise ValueError("a graph to colour needs the number of colours: give --colors (colors=)")
+    source.skip_comments("cC#")
+    words = _words(source.find(r"p\s+(edges?|col)\b", "`p edge n m`"))
+    size, count = source.counts(words[2:], "p edge n m", ["nodes", "edges"])
+    nodes = range(1, size + 1)
+    listed = problems.numbered(source.table(limits.EDGES, "e i j", nodes, exact=False), nodes)
+    pairs, _, loops = merge_pairs(size, listed.pairs, listed.weights)
+    lines = len(listed.pairs)
+    if lines < count:
+        raise source.cut_short(lines, count, "line `e i j`")
+    if count not in (lines, len(pairs)):  # where edges are listed both ways, some count pairs
+        raise source.error(f"the header promises {text.count(count, 'edge')}, but {lines:,} follow")
+    pairs = np.concatenate([pairs, np.flatnonzero(loops)[:, None].repeat(2, axis=1)])
+    notes = ["an edge that is listed again counts once"] * (lines > len(pairs))
+    return problems.of_graph(Couplings(nodes, pairs, np.ones(len(pairs))), request).noting(*notes)
+
+
+def _only_list(source: Source) -> Couplings:
+    entries = _list(source, source.find(NUMBERS_ONLY, "the header `n m`"))
+    source.finish(text.count(len(entries.pairs), "line"))
+    return entries
+
+
+def _list(source: Source, header: str) -> Couplings:
+    size, count = source.counts(_words(header), "n m", ["nodes", "entries"])
+    nodes = range(1, size + 1)
+    return problems.numbered(source.table(count, "i j w", nodes), nodes)
+
+
+def _symmetric_qubo(entries: Couplings, maximize: bool) -> Found:
+    (labels, pairs, weights), notes = problems.each_pair_once(entries)
+    with np.errstate(over="ignore"):
+        doubled = np.where(pairs[:, 0] == pairs[:, 1], weights, 2 * weights)
+    formula = "Σ q_ii x_i + 2 Σ q_ij x_i x_j"
+    return problems.of_bits(Couplings(labels, pairs, doubled), maximize, formula).noting(*notes)
+
+
+def _words(line: str) -> list[str]:
+    return line.partition("#")[0].split()

@@ -1,0 +1,145 @@
+"""What a reader finds in a file, and the model that it stands for."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from jaxanneal import text
+from jaxanneal.models.base import Model
+from jaxanneal.models.ising import cut_of, from_couplings
+from jaxanneal.models.quadratic import BITS, SPINS, Quadratic
+from jaxanneal.models.terms import Couplings
+
+
+class Request(NamedTuple):
+    """What the user said about a file."""
+
+    problem: str | None  # "maxcut", "qubo", "ising", "tour" or "colouring"
+    instance: int | None
+    maximize: bool | None
+    colors: int | None
+
+    def sense(self, usual: bool) -> bool:
+        """Whether to maximise, where the format's custom is `usual`."""
+        return usual if self.maximize is None else self.maximize
+
+
+class Found(NamedTuple):
+    model: Model
+    goal: str  # such as "maximise the cut"
+    notes: tuple[str, ...] = ()  # each choice that the reader made
+
+    def noting(self, *notes: str) -> "Found":
+        return self._replace(notes=(*notes, *self.notes))
+
+
+def goal(maximize: bool, objective: str) -> str:
+    return f"{'maximise' if maximize else 'minimise'} {objective}"
+
+
+def numbered(rows: np.ndarray, nodes: range) -> Couplings:
+    """The entries in rows `i j w` or `i j`, which keep the file's node numbers as labels."""
+    weights = rows[:, 2].copy() if rows.shape[1] > 2 else np.ones(len(rows))
+    return Couplings(nodes, rows[:, :2].astype(np.int32) - nodes.start, weights)
+
+
+def has_diagonal(entries: Couplings) -> bool:
+    return bool(entries.weights[entries.pairs[:, 0] == entries.pairs[:, 1]].any())
+
+
+def check_settled(entries: Couplings, request: Request) -> None:
+    """A matrix or an edge list is a graph, unless it has a diagonal: then the user must say."""
+    if request.problem is None and has_diagonal(entries):
+        raise ValueError(
+            "a node is paired with itself, so this could be a QUBO, an Ising model or a graph "
+            "with loops: choose with --format (format=) qubo, ising or maxcut"
+        )
+
+
+def each_pair_once(entries: Couplings) -> tuple[Couplings, tuple[str, ...]]:
+    """One direction of a list that mirrors every pair. In any other list, repeats will add up."""
+    labels, pairs, weights = entries
+    above, below = pairs[:, 0] < pairs[:, 1], pairs[:, 0] > pairs[:, 1]
+    if above.any() and above.sum() == below.sum():
+        matrix = scipy.sparse.csr_array((weights, pairs.T), shape=(len(labels),) * 2)
+        if not (matrix != matrix.T).nnz:
+            kept = Couplings(labels, pairs[~below], weights[~below])
+            return kept, ("each pair is listed both ways and counts once", *repeats(kept))
+    return entries, repeats(entries)
+
+
+def repeats(entries: Couplings) -> tuple[str, ...]:
+    """A note on the pairs that are listed more than once, if there are any."""
+    first, second = entries.pairs.T
+    codes = np.minimum(first, second).astype(np.int64) * len(entries.labels)
+    codes += np.maximum(first, second)
+    codes.sort()
+    count = int((codes[1:] == codes[:-1]).sum())
+    return (f"{text.count(count, 'repeated pair')} added up",) if count else ()
+
+
+def of_graph(edges: Couplings, request: Request) -> Found:
+    """Max-Cut or colouring, of edges that each count once. Loops are left out."""
+    _, pairs, weights = edges
+    loops = pairs[:, 0] == pairs[:, 1]
+    count = np.count_nonzero(weights[loops])
+    notes = (f"{text.count(int(count), 'loop')} left out",) if count else ()
+    if request.colors is None:
+        maximize = request.sense(True)
+        model = cut_of(edges)
+        return Found(model if maximize else negated(model), goal(maximize, "the cut"), notes)
+    if request.maximize:
+        raise ValueError("a colouring minimises its conflicts, and cannot be maximised")
+    weighted = (weights[~loops] != 1).any()
+    objective = "the weight of the conflicts" if weighted else "the number of conflicts"
+    raise NotImplementedError(objective)
+
+
+def of_entries(entries: Couplings, request: Request, fields: np.ndarray | None = None) -> Found:
+    """The QUBO or Ising model in which every entry counts. An Ising diagonal holds fields."""
+    if request.problem != "ising":
+        return of_bits(entries, request.sense(False), "Σ Q_ij x_i x_j")
+    labels, pairs, weights = entries
+    diagonal = pairs[:, 0] == pairs[:, 1]
+    notes = ("the diagonal holds the fields",) if fields is None and diagonal.any() else ()
+    if fields is None:
+        fields = np.bincount(pairs[diagonal, 0], weights[diagonal], len(labels)).astype(float)
+        entries = Couplings(labels, pairs[~diagonal], weights[~diagonal])
+    model = from_couplings(entries, SPINS, fields)
+    return _quadratic(model, request.sense(False), "Σ h_i s_i + Σ J_ij s_i s_j").noting(*notes)
+
+
+def of_bits(entries: Couplings, maximize: bool, formula: str) -> Found:
+    """The QUBO in which every entry counts."""
+    return _quadratic(from_couplings(entries, BITS), maximize, formula)
+
+
+def _quadratic(model: Quadratic, maximize: bool, formula: str) -> Found:
+    if maximize:
+        model = dataclasses.replace(negated(model), objective_name="value")
+    return Found(model, goal(maximize, formula))
+
+
+def negated(model: Quadratic) -> Quadratic:
+    """The same objective in the other sense: the energy changes sign."""
+    linear, weights = 0.0 - model.linear, -model.weights
+    linear.flags.writeable = weights.flags.writeable = False
+    return dataclasses.replace(
+        model,
+        linear=linear,
+        weights=weights,
+        offset=0.0 - model.offset,
+        objective_scale=-model.objective_scale,
+    )
+
+
+def pick_instance(request: Request, count: int, listing: str = "") -> int:
+    """Which of the file's `count` problems to read, from 1."""
+    held = f"the file holds {text.count(count, 'instance')}{listing}"
+    if request.instance is None and count > 1:
+        raise ValueError(f"{held}: choose one, from 1 to {count}, with --instance (instance=)")
+    if (instance := request.instance or 1) > count:
+        raise ValueError(f"there is no instance {instance}: {held}")
+    return instance

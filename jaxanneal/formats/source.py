@@ -1,0 +1,184 @@
+"""A text file being read: its lines, its blocks of numbers, and errors that name the line."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jaxanneal import checks, limits, text
+
+NUMBER = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
+_BLOCK = 2**20  # characters handed to NumPy at once
+
+
+class Malformed(ValueError):
+    """What is wrong with a file, and on which line. `read` adds the file's name."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+class Source:
+    """A cursor in the text of a file. Blank lines and comments are passed over."""
+
+    def __init__(self, path: Path) -> None:
+        # Bytes that are not UTF-8 do no harm in a comment, and are refused wherever they count.
+        self.text = path.read_text("utf-8-sig", "surrogateescape")
+        self.start = self.end = 0  # of the line that was taken last
+        self.skip_comments("#%")
+        if "\0" in self.text:
+            self.start = self.text.index("\0")
+            raise self.error("this is UTF-16 or binary data: save the file as UTF-8 text")
+
+    def skip_comments(self, marks: str) -> None:
+        """From now on, pass over lines that start with one of the characters `marks`."""
+        self._marks = marks
+        self._gap = re.compile(rf"(?:\s++|[{marks}].*+)*+")
+
+    def error(self, cause: str, lines_on: int = 0) -> Malformed:
+        """An error at the line that was taken last, or some lines after it."""
+        return Malformed(cause, self.text.count("\n", 0, self.start) + 1 + lines_on)
+
+    def at_end(self) -> bool:
+        """Whether nothing but blank lines and comments is left."""
+        return self._next_start() == len(self.text)
+
+    def line(self, expected: str) -> str:
+        """Take the next line."""
+        if self.at_end():
+            raise self.error(f"the file ends where {expected} should follow")
+        self.start = self._next_start()
+        self.end = self._line_end(self.start)
+        return self.text[self.start : self.end].rstrip()
+
+    def find(self, pattern: str, expected: str) -> str:
+        """Take the first line that starts with `pattern`. What stands above it is a title."""
+        while not re.match(pattern, line := self.line(expected), re.IGNORECASE):
+            if re.match(rf"(?:[eE]\s+)?{NUMBER}\s+{NUMBER}(?:\s|$)", line):
+                raise self.unexpected(expected, line)
+        return line
+
+    def unexpected(self, expected: str, found: str, lines_on: int = 0) -> Malformed:
+        return self.error(f"expected {expected}, found {checks.describe(found.strip())}", lines_on)
+
+    def counts(self, words: Sequence[str], form: str, names: Sequence[str]) -> list[int]:
+        """The sizes in a header of the given form. The first counts nodes."""
+        if len(words) != len(names) or not all(re.fullmatch("[0-9]{1,30}", w) for w in words):
+            raise self.unexpected(f"`{form}` in whole numbers", self.text[self.start : self.end])
+        sizes = list(map(int, words))
+        for index, (name, size) in enumerate(zip(names, sizes, strict=True)):
+            if size > (most := limits.EDGES if index else limits.SITES):
+                raise self.error(f"the header claims {size:,} {name}, above the limit of {most:,}")
+        return sizes
+
+    def table(self, count: int, form: str, nodes: range, *, exact: bool = True) -> np.ndarray:
+        """The next `count` lines, which have a form such as `i j w`, as rows of numbers.
+
+        In `form`, i and j are members of `nodes`, e is that letter, and the rest are real numbers.
+        Memory follows the lines that are there, not `count`.
+        """
+        columns = form.split()
+        blocks, taken = [np.empty((0, len(columns) - columns.count("e")))], 0
+        while taken < count and not self.at_end():
+            self.start = self._next_start()
+            stop = self._line_end(self.start + min(_BLOCK, 64 * (count - taken)))
+            lines = self.text[self.start : stop].split("\n")[: count - taken]
+            blocks.append(self._rows(lines, columns, nodes))
+            taken += len(blocks[-1])
+            self.end = self.start + sum(map(len, lines)) + len(lines) - 1
+            self.start += len(self.text[self.start : self.end].rstrip()) - 1
+        if exact and taken < count:
+            raise self.cut_short(taken, count, f"line `{form}`")
+        return np.concatenate(blocks)
+
+    def numbers(self, count: int) -> np.ndarray:
+        """The next `count` numbers, however they are spread over lines."""
+        keyword = re.compile(r"\n[^\S\n]*+[a-zA-Z_]{3}").search(self.text, self.end)
+        stop = keyword.start() if keyword else len(self.text)
+        blocks, taken = [np.empty(0)], 0
+        while (start := self._next_start()) < stop:
+            self.start, self.end = start, min(self._line_end(start + _BLOCK), stop)
+            block = self.text[self.start : self.end].rstrip()
+            try:
+                blocks.append(np.loadtxt([block.replace("\n", " ")], comments=None, ndmin=1))
+                sound = np.isfinite(blocks[-1]).all() and taken + len(blocks[-1]) <= count
+            except ValueError:
+                sound = False
+            for lines_on, words in () if sound else self._words(block.split("\n")):
+                if cause := next(filter(None, map(_number_fault, words)), None):
+                    raise self.error(cause, lines_on)
+                if (taken := taken + len(words)) > count:
+                    raise self.error(f"there are more than the {count:,} numbers due", lines_on)
+            if not sound:
+                raise self.error("a comment stands among the numbers that start here")
+            taken += len(blocks[-1])
+            self.start += len(block) - 1
+        if taken < count:
+            raise self.cut_short(taken, count, "number")
+        return np.concatenate(blocks)
+
+    def cut_short(self, found: int, count: int, noun: str) -> Malformed:
+        noun, _, form = noun.partition(" ")
+        promised = f"{text.count(count, noun)} {form}".strip()
+        return self.error(f"the header promises {promised}, but they end here, after {found:,}")
+
+    def finish(self, promised: str) -> None:
+        """Check that the file holds nothing more."""
+        if not self.at_end() and ((line := self.line("")).upper() != "EOF" or not self.at_end()):
+            raise self.error(
+                f"the header promises {promised}, but more follows: {checks.describe(line)}"
+            )
+
+    def _next_start(self) -> int:
+        return self._gap.match(self.text, self.end).end()  # type: ignore[union-attr]
+
+    def _line_end(self, position: int) -> int:
+        end = self.text.find("\n", position)
+        return len(self.text) if end < 0 else end
+
+    def _rows(self, lines: list[str], columns: list[str], nodes: range) -> np.ndarray:
+        joined, kept = "".join(lines), lines
+        if any(mark in joined for mark in self._marks):
+            kept = [
+                line.partition("#")[0] for line in lines if line.lstrip()[:1] not in self._marks
+            ]
+        fields = [(name, "U2" if name == "e" else "f8") for name in columns]
+        try:
+            parsed = np.loadtxt(kept, fields, comments=None, ndmin=1)
+        except ValueError:
+            raise self._first_fault(lines, columns, nodes) from None
+        rows = np.stack([parsed[name] for name in columns if name != "e"], axis=1)
+        ends = rows[:, : columns.count("i") + columns.count("j")]
+        known = (ends >= nodes.start) & (ends < nodes.stop) & (ends == np.floor(ends))
+        lettered = "e" not in columns or np.isin(parsed["e"], ["e", "E"]).all()
+        if not (known.all() and lettered and np.isfinite(rows).all()):
+            raise self._first_fault(lines, columns, nodes)
+        return rows
+
+    def _words(self, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
+        for lines_on, line in enumerate(lines):
+            if line.lstrip()[:1] not in self._marks:
+                yield lines_on, line.partition("#")[0].split()
+
+    def _first_fault(self, lines: list[str], columns: list[str], nodes: range) -> Malformed:
+        expected = f"`{' '.join(columns)}`"
+        for lines_on, words in self._words(lines):
+            if len(words) != len(columns) or (columns[0] == "e" and words[0] not in ("e", "E")):
+                return self.unexpected(expected, lines[lines_on], lines_on)
+            for name, word in zip(columns, words, strict=True):
+                if name != "e" and (cause := _number_fault(word)):
+                    return self.error(cause, lines_on)
+                if name in "ij" and not (float(word) % 1 == 0 and int(float(word)) in nodes):
+                    span = f"{nodes.start} to {nodes.stop - 1}" if nodes else "none"
+                    cause = f"there is no node {word[:30]}: by the header, the nodes are {span}"
+                    return self.error(cause, lines_on)
+        return self.error(f"the lines that start here are not all {expected}")
+
+
+def _number_fault(word: str) -> str | None:
+    if not re.fullmatch(NUMBER, word):
+        hint = ": write a decimal point, and no thousands separator" if "," in word else ""
+        return f"{checks.describe(word)} is not a number{hint}"
+    return None if np.isfinite(float(word)) else f"{checks.describe(word)} is too large"
