@@ -25,7 +25,7 @@ def network(
     plot: common.Plot = None,
     as_json: common.Json = False,
 ) -> None:
-    """Share bandwidth: the best rates and link prices. --plot draws the dynamics that reach them."""
+    """Share bandwidth: the best rates and link prices. --plot draws the dynamics."""
     common.prepare(file, out=out, plot=plot)
     from jaxanneal.network import examples, optimum, read
 

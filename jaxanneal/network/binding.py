@@ -15,7 +15,7 @@ import numpy as np
 
 from jaxanneal import functions
 from jaxanneal.network.curves import COSTS, UTILITIES, Curve, Formula
-from jaxanneal.network.names import Names, has_tracers
+from jaxanneal.network.names import Names, can_use_float64, has_tracers
 
 _RULE_OF = {
     "weight": "finite and not negative",
@@ -45,7 +45,7 @@ class _OwnFormula:
 def as_curve(given: Any, what: str) -> Curve:
     if isinstance(given, Curve):
         return given
-    if not callable(given):
+    if not callable(given) or getattr(given, "__module__", None) == Curve.__module__:
         example = {"utility": "log_utility()", "cost": "quadratic_cost()"}[what]
         raise TypeError(f"{what} must be a JAX function or a family like {example}, got {given!r}")
     return Curve(given, {})
@@ -58,8 +58,7 @@ def bind_utility(utility: Curve, flows: Names) -> Curve:
         is_idle = (utility.parameters["weight"] == 0) & (utility.parameters.get("alpha", 1) > 0)
         flows.refuse(is_idle, "weight of {} must be positive, got 0")
     if callable(utility.formula):
-        with jax.enable_x64():
-            is_undefined, bends_up = _probe_utility(utility, jnp.ones(len(flows)))
+        is_undefined, bends_up = _probe_utility(utility, jnp.ones(len(flows)))
         flows.refuse(is_undefined, "the utility of {} has no finite value at small positive rates")
         flows.refuse(bends_up, "the utility of {} is not concave")
     return utility
@@ -75,8 +74,7 @@ def bind_cost(cost: Curve, links: Names) -> tuple[Curve, Any]:
         return cost, cost.parameters["capacity"]
     if not callable(cost.formula):
         return cost, np.full(len(links), np.inf)
-    with jax.enable_x64():
-        capacity, is_barrier = _probe_cost(cost, jnp.ones(len(links)))
+    capacity, is_barrier = _probe_cost(cost, jnp.ones(len(links)))
     links.refuse(
         ~is_barrier, "the cost of {} must be convex from a load of 0 on, and may end only in a pole"
     )
@@ -92,13 +90,14 @@ def _bind(curve: Curve, names: Names, what: str, other_family: dict) -> Curve:
     }
     if isinstance(curve.formula, str):
         return Curve(curve.formula, parameters)
+    if not can_use_float64():
+        raise TypeError(f"a network with its own {what} must be built outside jit, to be checked")
     function = curve.formula.function if isinstance(curve.formula, _OwnFormula) else curve.formula
-    with jax.enable_x64():
-        curve = Curve(_trace(function, parameters, len(names), what), parameters)
-        names.refuse(
-            _depends_on_others(curve, np.random.default_rng(0).random((8, len(names))) < 0.5),
-            f"the {what} of {{}} depends on other {names.noun}s",
-        )
+    curve = Curve(_trace(function, parameters, len(names), what), parameters)
+    names.refuse(
+        _depends_on_others(curve, np.random.default_rng(0).random((8, len(names))) < 0.5),
+        f"the {what} of {{}} depends on other {names.noun}s",
+    )
     return curve
 
 
@@ -140,7 +139,7 @@ def _depends_on_others(curve: Curve, subsets: jax.Array) -> jax.Array:
 
 @jax.jit
 def _probe_utility(utility: Curve, ones: jax.Array) -> tuple[jax.Array, jax.Array]:
-    def probe(state: tuple, rate: jax.Array) -> tuple[tuple, None]:
+    def probe(state: tuple, rate: Any) -> tuple[tuple, None]:
         previous, largest, is_defined, bends_up = state
         is_finite = jnp.isfinite(utility(rate * ones))
         slope = jnp.where(is_finite, utility.slope(rate * ones), jnp.nan)
@@ -168,7 +167,7 @@ def _probe_cost(cost: Curve, ones: jax.Array) -> tuple[jax.Array, jax.Array]:
         is_convex = (curvature * loads >= -noise) & (slope >= first_slope - noise)
         return jnp.isfinite(cost(loads)) & jnp.isfinite(slope) & jnp.isfinite(curvature) & is_convex
 
-    def descend(limit: jax.Array, load: jax.Array) -> tuple[jax.Array, None]:
+    def descend(limit: jax.Array, load: Any) -> tuple[jax.Array, None]:
         return jnp.where(is_valid(load * ones), limit, load), None
 
     def halve(_: int, bracket: tuple) -> tuple:

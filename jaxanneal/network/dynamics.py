@@ -11,7 +11,7 @@ import numpy as np
 from jaxanneal import checks
 from jaxanneal.network.events import parse_events
 from jaxanneal.network.model import Network
-from jaxanneal.network.names import has_tracers, when_known
+from jaxanneal.network.names import can_use_float64, has_tracers, when_known
 from jaxanneal.network.optimize import check_network, check_tolerance
 from jaxanneal.network.problem import Problem
 from jaxanneal.network.results import Trajectory
@@ -52,7 +52,7 @@ def simulate(
         max_steps: RuntimeError is raised if a stretch between events needs more.
     """
     check_network(network)
-    if not jax.enable_x64.value and has_tracers(jnp.negative(0)):
+    if not can_use_float64():
         raise TypeError(
             "simulate needs float64, which it cannot switch on inside jit. It compiles itself, so "
             "call it outside jit, or enable jax_enable_x64"

@@ -1,6 +1,6 @@
 """When flows join and leave."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -30,6 +30,13 @@ class Events:
             present[self.flows[now]] = self.is_join[now]
             yield float(begin), float(end), present.copy()
 
+    def by_flow(self, labels: Sequence[Hashable], is_join: bool) -> dict[Hashable, list[float]]:
+        """The joins, or the leaves, as `simulate` takes them."""
+        times: dict[Hashable, list[float]] = {}
+        for event in np.flatnonzero(self.is_join == is_join):
+            times.setdefault(labels[self.flows[event]], []).append(float(self.times[event]))
+        return times
+
     def changes(self, until: float) -> np.ndarray:
         """The distinct times of events after 0 and up to `until`."""
         return np.unique(self.times[(self.times > 0) & (self.times <= until)])
@@ -41,10 +48,10 @@ def parse_events(joins: Any, leaves: Any, flows: Names) -> Events:
     for what, given in (("joins", joins), ("leaves", leaves)):
         if not isinstance(given, Mapping | None):
             raise TypeError(f"{what} must be a dict from flows to times, got {given!r:.60}")
-        for label, times in (given or {}).items():
-            flow, times = flows.position(label, what), np.ravel(times)
+        for label, listed in (given or {}).items():
+            flow, times = flows.position(label, what), np.ravel(listed)
             if times.dtype.kind not in "iuf" or not (times >= 0).all():
-                raise ValueError(f"{flows[flow]} {what} at {given[label]!r}, not a time from 0 on")
+                raise ValueError(f"{flows[flow]} {what} at {listed!r:.60}, not a time from 0 on")
             events += [(float(time), flow, what) for time in times if np.isfinite(time)]
     events.sort()
     latest: dict[int, tuple[float, str]] = {}

@@ -35,7 +35,7 @@ def with_attributes(cost: Curve, graph: Any, links: Names) -> Curve:
             return attribute(graph, links, given)
         if not isinstance(given, Mapping) or graph.is_directed():
             return given
-        listed = {(v, u, *key): (u, v, *key) for u, v, *key in links.labels}  # type: ignore[misc]
+        listed = {(v, u, *key): (u, v, *key) for u, v, *key in links.labels}
         resolved = {listed.get(edge, edge): value for edge, value in given.items()}
         if len(resolved) < len(given):
             twice = next(
@@ -111,7 +111,7 @@ def _shortest_arcs(
     links: Names, nodes: Names, lengths: np.ndarray, is_directed: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sorted keys tail × nodes + head, each with the shortest of the links that join the two."""
-    ends = [[nodes.positions[node] for node in edge[:2]] for edge in links.labels]  # type: ignore[index]
+    ends = [[nodes.positions[node] for node in edge[:2]] for edge in links.labels]
     tails, heads = np.array(ends, np.int64).reshape(-1, 2).T
     keys = tails * len(nodes) + heads
     if not is_directed:

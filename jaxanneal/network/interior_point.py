@@ -110,7 +110,7 @@ def _longest(values: jax.Array, move: jax.Array) -> jax.Array:
 
 
 def _settle(problem: Problem, rates: jax.Array, tolerance: Any) -> jax.Array:
-    """Take flows that pay more than they gain to their demand, which is exactly 0 if U is linear."""
+    """Take flows that pay more than they gain to their demand, which is 0 if U is linear."""
     route_prices = problem.routing.along(problem.prices(problem.routing.loads(rates)))
     marginal, demand = problem.utility.slope(rates), problem.demand(rates, route_prices)
     overpays = route_prices - marginal > tolerance / 2 * problem.scale(rates, route_prices)

@@ -11,7 +11,7 @@ from jaxanneal import text
 from jaxanneal.network import graphs
 from jaxanneal.network.binding import as_curve, bind_cost, bind_utility
 from jaxanneal.network.curves import log_utility, quadratic_cost
-from jaxanneal.network.names import Names
+from jaxanneal.network.names import Names, can_use_float64
 from jaxanneal.network.problem import Problem
 from jaxanneal.network.routes import parse_routes
 from jaxanneal.storage import Storable
@@ -51,8 +51,9 @@ class Network(Storable):
             self.routes, self.flows, self.links, cost.parameters.values()
         )
         gain = flows.spread(self.gain, "gain", "finite and positive")
-        utility = bind_utility(utility, flows)
-        cost, capacity = bind_cost(cost, links)
+        with jax.enable_x64(can_use_float64()):
+            utility = bind_utility(utility, flows)
+            cost, capacity = bind_cost(cost, links)
         vars(self).update(
             routes=routing,
             utility=utility,

@@ -23,8 +23,13 @@ def has_tracers(*values: Any) -> bool:
     return any(map(checks.is_traced, jax.tree.leaves(values)))
 
 
+def can_use_float64() -> bool:
+    """False inside a 32-bit `jit`, which is lowered after any scope of ours has closed."""
+    return jax.enable_x64.value or not checks.is_traced(jax.numpy.negative(0))
+
+
 def when_known(check: Callable[[np.ndarray], None], values: Any) -> None:
-    """Run `check` on `values`: now, or on the whole batch of a caller's `vmap`, or within a `jit`."""
+    """Run `check` on `values`: now, on the whole batch of a caller's `vmap`, or within a `jit`."""
     if not has_tracers(values):
         return check(np.asarray(values))
 
@@ -32,7 +37,11 @@ def when_known(check: Callable[[np.ndarray], None], values: Any) -> None:
     def later(values: jax.Array) -> None:
         jax.debug.callback(lambda values: check(np.asarray(values)), values)
 
-    later.def_vmap(lambda _size, _is_batched, values: (when_known(check, values), None))
+    @later.def_vmap
+    def _(size: int, is_batched: list[bool], values: jax.Array) -> tuple[None, None]:
+        when_known(check, values)
+        return None, None
+
     later(jax.lax.stop_gradient(values))
 
 
@@ -41,7 +50,7 @@ class Names:
     """The flows, or the links, of a network."""
 
     noun: str
-    labels: Sequence[Hashable]
+    labels: Sequence[Any]
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -69,10 +78,10 @@ class Names:
 
     def spread(self, given: Any, what: str, rule: str, *, batched: bool = False) -> Any:
         """One float64 each, from one number, a sequence or a dict; `rule` is a key of `RULES`."""
-        values = _array(self._in_order(given, what), what)
-        count = len(self)
-        if values.ndim == 0:
-            values = values + np.zeros(count)
+        given, count = self._in_order(given, what), len(self)
+        with jax.enable_x64(can_use_float64()):
+            values = _array(given, what)
+            values = values + np.zeros(count) if values.ndim == 0 else values
         if values.shape[-1] != count or (values.ndim > 1 and not batched):
             raise ValueError(
                 f"{what} must be one number, or one for each of the {count} {self.noun}s; "
@@ -107,8 +116,7 @@ def _array(given: Any, what: str) -> Any:
             return checks.real_array(what, given)
     except jax.errors.TracerArrayConversionError:
         pass  # A list that holds a tracer.
-    with jax.enable_x64():
-        return jax.numpy.asarray(given, float)
+    return jax.numpy.asarray(given, float)
 
 
 def distinct(noun: str, labels: Any) -> Names:

@@ -95,7 +95,7 @@ def _has_demand(problem: Problem) -> bool:
 
 @jax.jit
 def _runs_away(problem: Problem) -> jax.Array:
-    """V is separable and rates are not negative, so if it grows for ever, it does so for one flow."""
+    """As rates are not negative, V grows for ever only if it does so along a single flow."""
     routing = problem.routing
 
     def gradient(level: float) -> jax.Array:

@@ -20,7 +20,7 @@ _MAX_MOMENTUM = 0.7
 
 
 class _State(NamedTuple):
-    count: jax.Array
+    steps: jax.Array
     position: jax.Array  # log z, or log(z / (1 − z/capacity)) under a barrier
     momentum: Any
     rates: jax.Array
@@ -56,16 +56,16 @@ def iterate_prices(problem: Problem, tolerance: Any) -> Solution:
             slope, state.momentum
         )
         position = jnp.asarray(optax.apply_updates(state.position, update))
-        return _State(state.count + 1, position, momentum, rates, gap)
+        return _State(state.steps + 1, position, momentum, rates, gap)
 
     def unfinished(state: _State) -> jax.Array:
-        return (state.count < _MAX_STEPS) & (state.gap > tolerance / 2)
+        return (state.steps < _MAX_STEPS) & (state.gap > tolerance / 2)
 
     position = jnp.log(jnp.where(jnp.isfinite(capacity), capacity, 1))
     rates, gap = jnp.zeros(routing.num_flows), jnp.array(jnp.inf, capacity.dtype)
     start = _State(jnp.int32(0), position, _nesterov(0).init(position), rates, gap)
     end = jax.lax.while_loop(unfinished, step, start)
-    return problem.judge(end.rates, tolerance, end.count)
+    return problem.judge(end.rates, tolerance, end.steps)
 
 
 def _nesterov(momentum: Any) -> optax.GradientTransformation:

@@ -63,6 +63,14 @@ class Trajectory(storage.Storable):
     events: Events = field(metadata={"static": True})
     network: Network = field(metadata={"static": True})
 
+    @property
+    def joins(self) -> dict[Hashable, list[float]]:
+        return self.events.by_flow(self.network.flows, is_join=True)
+
+    @property
+    def leaves(self) -> dict[Hashable, list[float]]:
+        return self.events.by_flow(self.network.flows, is_join=False)
+
     def plot(
         self, path: storage.FilePath | None = None, *, flows: Sequence[Hashable] | None = None
     ) -> "Figure":

@@ -101,8 +101,8 @@ def prepare(problem: Problem, gain: jax.Array, tolerance: jax.Array) -> Dynamics
 
 
 class _Quartic(diffrax.AbstractLocalInterpolation):
-    t0: Any
-    t1: Any
+    t0: Any  # type: ignore[misc]
+    t1: Any  # type: ignore[misc]
     start: jax.Array
     end: jax.Array
     bends: tuple[jax.Array, ...]
@@ -237,7 +237,7 @@ def integrate(
             max_steps=max_steps,
             throw=False,
         )
-        (_, (stop,)), (recorded, (rates,)) = solution.ts, solution.ys  # type: ignore[misc]
+        (_, (stop,)), (recorded, (rates,)) = solution.ts, solution.ys
         return _Progress(
             state.elapsed + stop,
             rates,

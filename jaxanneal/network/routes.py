@@ -77,13 +77,17 @@ def parse_routes(
 
 
 def _as_list(items: Any, requirement: str) -> list:
-    if isinstance(items, str | bytes | Mapping) or not np.iterable(items):
+    if isinstance(items, Mapping) or not _is_iterable(items):
         raise TypeError(f"{requirement}, got {items!r:.60}")
     if hasattr(items, "dtype"):
         if items.dtype.kind in "bf":
             raise TypeError(f"{requirement}, got an array of {items.dtype}")
         return items.tolist()
     return list(items)
+
+
+def _is_iterable(value: Any) -> bool:
+    return np.iterable(value) and not isinstance(value, str | bytes)
 
 
 def _names(noun: str, labels: Any, count: int) -> Names:
@@ -105,7 +109,7 @@ def _infer_links(used: list, parameters: Collection[Any]) -> Any:
     if not all_integers(used):
         return used
     for parameter in parameters:
-        if np.iterable(parameter) and not isinstance(parameter, str):
+        if _is_iterable(parameter):
             return range(len(parameter))
     return sorted(map(int, used))
 

@@ -65,11 +65,10 @@ class Scenario:
         """A few times what the slowest flow needs to cross its range at its usual speed."""
         network, best = self.network, optimum(self.network)
         with jax.enable_x64():
-            force = network.problem.scale(
-                jax.numpy.asarray(best.rates), network.routes.along(best.prices)
-            )
+            route_prices = network.routes.along(best.prices)
+            force = np.asarray(network.problem.scale(jax.numpy.asarray(best.rates), route_prices))
         distance = np.maximum(best.rates, self.initial_rates)
-        crossing = np.where(force > 1e-100, distance / network.gain / np.asarray(force), 0)
+        crossing = np.where(force > 1e-100, distance / network.gain / force, 0)
         return 6 * crossing.max() or 1 / network.gain.min()
 
 

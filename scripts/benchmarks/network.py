@@ -153,7 +153,7 @@ def _memory_rows() -> Iterator[Row]:
 
 
 def _batch_row(name: str, routes: Any, weights: np.ndarray, decades: int) -> Row:
-    """The peer is LSODA with the exact Jacobian, at the loosest tolerance that matches our error."""
+    """The peer is LSODA with the exact Jacobian, at a tolerance that matches our error."""
     rng = np.random.default_rng(1)
     gains = 10 ** rng.uniform(-decades, 0, (BATCH, len(weights)))
     starts = rng.uniform(0.01, 1, gains.shape)
