@@ -15,6 +15,13 @@ if TYPE_CHECKING:
     from jaxanneal.models.ising import maxcut as maxcut
     from jaxanneal.models.ising import qubo as qubo
     from jaxanneal.models.lattice import lattice as lattice
+    from jaxanneal.models.custom import custom as custom
+    from jaxanneal.models.discrete import discrete as discrete
+    from jaxanneal.models.markov import kuensch as kuensch
+    from jaxanneal.models.markov import markov_chain as markov_chain
+    from jaxanneal.models.landscape import landscape as landscape
+    from jaxanneal.models.potts import potts as potts
+    from jaxanneal.models.tour import tour as tour
     from jaxanneal.one_chain import anneal as anneal
     from jaxanneal.runs.sample import sample as sample
     from jaxanneal.runs.sweep import gamma_sweep as gamma_sweep
@@ -29,9 +36,16 @@ _MODULE_OF = {
     "lattice": "models.lattice",
     "load": "loading",
     "maxcut": "models.ising",
+    "custom": "models.custom",
+    "discrete": "models.discrete",
+    "kuensch": "models.markov",
+    "markov_chain": "models.markov",
+    "landscape": "models.landscape",
+    "potts": "models.potts",
     "qubo": "models.ising",
     "read": "formats",
     "sample": "runs.sample",
+    "tour": "models.tour",
 }
 _SUBMODULES = [
     "estimators",

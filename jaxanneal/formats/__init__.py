@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from jaxanneal import checks, limits, storage, text
-from jaxanneal.formats import detect, edge_list, matrices, numbered
+from jaxanneal.formats import detect, edge_list, matrices, numbered, tsplib
 from jaxanneal.formats.problems import Found, Request, pick_instance
 from jaxanneal.formats.source import Source
 from jaxanneal.models.base import Model
@@ -15,6 +15,7 @@ _TEXT_READERS: dict[str, Callable[[Source, Request], Found]] = {
     "orlib": numbered.read_orlib,
     "qbsolv": numbered.read_qbsolv,
     "dimacs": numbered.read_dimacs,
+    "tsplib": tsplib.read_tsplib,
     "mtx": matrices.read_mtx,
     "csv": edge_list.read_csv,
 }
@@ -58,7 +59,7 @@ def read_with_report(
     if instance is not None:
         instance = checks.integer("instance", instance, 1)
     if colors is not None:
-        colors = checks.integer("colors", colors, 1)
+        colors = checks.integer("colors", colors, 1, limits.SITE_VALUES)
         if problem not in (None, "maxcut"):
             raise ValueError(f"colors applies to graphs, not to the format {format!r}")
         problem = "colouring"

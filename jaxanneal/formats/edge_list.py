@@ -16,6 +16,7 @@ from jaxanneal.formats.problems import Found, Request
 from jaxanneal.formats.source import NUMBER, Malformed, Source
 from jaxanneal.models import terms
 from jaxanneal.models.terms import Couplings
+from jaxanneal.models.tour import tour_of_pairs
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "blanks"}
 _END_NAMES = [
@@ -62,6 +63,8 @@ def read_csv(source: Source, request: Request) -> Found:
         notes += ["decimal commas"] * decimal_commas
     entries = Couplings(labels, pairs, weights)
     problems.check_settled(entries, request)
+    if request.problem == "tour":
+        return problems.of_tour(tour_of_pairs(entries), request).noting(*notes)
     if request.problem in ("qubo", "ising"):
         return problems.of_entries(entries, request).noting(*notes, *problems.repeats(entries))
     edges, merges = problems.each_pair_once(entries)

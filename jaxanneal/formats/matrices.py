@@ -19,6 +19,7 @@ from jaxanneal.formats.source import Source
 from jaxanneal.models import terms
 from jaxanneal.models.ising import one_triangle
 from jaxanneal.models.terms import Couplings
+from jaxanneal.models.tour import tour, tour_of_pairs
 
 _MOST_DEFLATION = 1032  # no deflate stream expands further
 _DAMAGE = (
@@ -95,14 +96,17 @@ def read_npy(path: Path, request: Request) -> Found:
     if matrix.dtype.kind not in "biuf" or (fields is not None and fields.dtype.kind not in "biuf"):
         raise ValueError("the arrays must hold real numbers")
     fields = None if fields is None else checks.finite_array("h", fields)
-    found = _of_matrix(terms.read_couplings(name, matrix), request, fields).noting(*notes)
-    if arrays and not scipy.sparse.issparse(matrix):
-        return found.noting(f"{checks.describe(list(arrays))} not used")
-    return found
+    if not scipy.sparse.issparse(matrix):
+        notes += [f"{checks.describe(list(arrays))} not used"] * bool(arrays)
+        if request.problem == "tour":  # where a zero is a distance, not a missing entry
+            return problems.of_tour(tour(matrix), request).noting(*notes)
+    return _of_matrix(terms.read_couplings(name, matrix), request, fields).noting(*notes)
 
 
 def _of_matrix(entries: Couplings, request: Request, fields: np.ndarray | None = None) -> Found:
     problems.check_settled(entries, request)
+    if request.problem == "tour":
+        return problems.of_tour(tour_of_pairs(entries), request)
     if request.problem in ("qubo", "ising"):
         return problems.of_entries(entries, request, fields)
     try:

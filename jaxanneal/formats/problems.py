@@ -8,9 +8,11 @@ import scipy.sparse
 
 from jaxanneal import text
 from jaxanneal.models.base import Model
+from jaxanneal.models.graph_colouring import GraphColouring
 from jaxanneal.models.ising import cut_of, from_couplings
 from jaxanneal.models.quadratic import BITS, SPINS, Quadratic
 from jaxanneal.models.terms import Couplings
+from jaxanneal.models.tour import Tour
 
 
 class Request(NamedTuple):
@@ -94,7 +96,12 @@ def of_graph(edges: Couplings, request: Request) -> Found:
         raise ValueError("a colouring minimises its conflicts, and cannot be maximised")
     weighted = (weights[~loops] != 1).any()
     objective = "the weight of the conflicts" if weighted else "the number of conflicts"
-    raise NotImplementedError(objective)
+    return Found(GraphColouring.of(edges, request.colors), goal(False, objective), notes)
+
+
+def of_tour(model: Tour, request: Request) -> Found:
+    maximize = request.sense(False)
+    return Found(model.longest() if maximize else model, goal(maximize, "the length"))
 
 
 def of_entries(entries: Couplings, request: Request, fields: np.ndarray | None = None) -> Found:

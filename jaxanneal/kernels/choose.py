@@ -10,9 +10,12 @@ from jaxanneal.kernels.dense_panels import PANEL, DensePanels, dense_matrices
 from jaxanneal.kernels.flip_loop import FlipLoop
 from jaxanneal.kernels.quadratic import without_buckets
 from jaxanneal.kernels.site_loop import SiteLoop
+from jaxanneal.kernels.two_opt import TwoOpt
 from jaxanneal.models.base import Model
 from jaxanneal.models.lattice import UniformLattice
 from jaxanneal.models.quadratic import Quadratic
+from jaxanneal.models.tour import Tour
+from jaxanneal.models.tables import Tables
 
 
 def check_kernel(model: Model, kernel: str | None) -> str:
@@ -26,6 +29,8 @@ def choose_kernel(model: Model, kernel: str, num_chains: int, tracks: str | None
     `tracks` is the built-in observable that `measure` must give, if any. The model may be traced.
     """
     on_cpu = jax.default_backend() == "cpu"
+    if isinstance(model, Tour):
+        return TwoOpt(model.road_map, tracks, on_cpu)
     if isinstance(model, UniformLattice):
         return BitLattice(model, tracks, on_cpu)
     assert isinstance(model, Quadratic)
@@ -33,11 +38,18 @@ def choose_kernel(model: Model, kernel: str, num_chains: int, tracks: str | None
 
 
 def _on_cpu(model: Quadratic, num_chains: int, tracks: str | None) -> Kernel:
+    return cpu_loop(model.tables, num_chains)(without_buckets(model.tables), tracks, model.shape)
+
+
+def cpu_loop(tables: Tables, num_chains: int) -> type[FlipLoop | SiteLoop]:
+    """The faster of the two CPU sweeps of a quadratic model."""
     # Nanoseconds a site: the site loop pays for 32 lanes and every neighbour, however few chains
     # there are, and the flip loop for each chain, but for neighbours only after a flip.
-    degree = model.tables.graph.others.size / max(model.num_sites, 1)
+    graph = tables.graph
+    slots = int(graph.starts[-1]) * graph.others.shape[1] if graph.padded else graph.others.size
+    degree = slots / max(int(graph.num_rows) if graph.padded else len(graph.sites), 1)
     few = num_chains * (3.3 + 0.05 * degree) < 10 + 0.7 * degree
-    return (FlipLoop if few else SiteLoop)(without_buckets(model.tables), tracks, model.shape)
+    return FlipLoop if few else SiteLoop
 
 
 def _on_accelerator(model: Quadratic, tracks: str | None) -> Kernel:
