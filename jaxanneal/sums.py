@@ -27,13 +27,13 @@ def add(total: Sum, term: jax.Array) -> Sum:
         low = total[0] + addend
         return low, total[1] + (term >> 31) + (low < addend).astype(jnp.int32)
     # The barrier keeps XLA from fusing a product into these additions, or regrouping them.
-    first, error = _two_sum(total[0], lax.optimization_barrier(term))
-    second, error = _two_sum(total[1], error)
-    second, third = _two_sum(second, total[2] + error)
-    return *_two_sum(first, second), third
+    first, error = two_sum(total[0], lax.optimization_barrier(term))
+    second, error = two_sum(total[1], error)
+    second, third = two_sum(second, total[2] + error)
+    return *two_sum(first, second), third
 
 
-def _two_sum(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
+def two_sum(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The rounded sum and its exact error (Knuth)."""
     total = a + b
     b_kept = total - a

@@ -60,7 +60,8 @@ def read_dimacs(source: Source, request: Request) -> Found:
     """`p edge n m`, then lines `e i j`, from 1. An edge counts once, however often it is listed."""
     if request.colors is None and request.problem != "maxcut":
         raise ValueError("a graph to colour needs the number of colours: give --colors (colors=)")
-    source.skip_comments("cC#")
+    # Besides comments: node values, a generator's parameters and a known solution.
+    source.skip_comments("cndvxsCNDVXS#")
     words = _words(source.find(r"p\s+(edges?|col)\b", "`p edge n m`"))
     size, count = source.counts(words[2:], "p edge n m", ["nodes", "edges"])
     nodes = range(1, size + 1)

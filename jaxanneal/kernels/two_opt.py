@@ -189,18 +189,18 @@ class TwoOpt(Kernel):
 
             return cities[mirror(jnp.arange(self.size, dtype=U32))], mirror(places)
 
-        # One write a trip, to an array that the loop does not read: XLA would copy it otherwise.
-        def renumber(along: jax.Array, carry: tuple) -> tuple:
-            places, turned = carry
-            city = row_at(cities, self._wrap(first + span - 1 - along))
-            return set_row(places, self._wrap(first + along), city), set_row(turned, city, along)
+        def ends(trip: jax.Array) -> tuple[jax.Array, jax.Array]:
+            return self._wrap(first + trip), self._wrap(first + span - 1 - trip)
 
-        places, turned = lax.fori_loop(U32(0), span, renumber, (places, jnp.zeros_like(cities)))
+        def swap(trip: jax.Array, carry: tuple) -> tuple:
+            cities, places, pair = carry
+            for place, city in zip(ends(trip), pair[::-1], strict=True):
+                cities, places = set_row(cities, city, place), set_row(places, place, city)
+            # Reading the next pair after the writes keeps XLA from copying the tour.
+            return cities, places, [row_at(cities, place) for place in ends(trip + 1)]
 
-        def write(along: jax.Array, cities: jax.Array) -> jax.Array:
-            return set_row(cities, row_at(turned, along), self._wrap(first + along))
-
-        return lax.fori_loop(U32(0), span, write, cities), places
+        pair = [row_at(cities, place) for place in ends(U32(0))]
+        return lax.fori_loop(U32(0), span // 2, swap, (cities, places, pair))[:2]
 
     def _length(self, cities: jax.Array, places: jax.Array) -> Parts:
         """Summed afresh, so that nothing drifts, and in the order that `read` gives."""
@@ -212,7 +212,7 @@ class TwoOpt(Kernel):
             place, total, error = carry
             onward = self._next(place, after <= before)
             leg = self.road_map.distance(row_at(cities, place), row_at(cities, onward))
-            total, lost = sums._two_sum(total, lax.optimization_barrier(leg))
+            total, lost = sums.two_sum(total, leg)
             return onward, total, error + lost
 
         zero = jnp.float32(0)
