@@ -1,15 +1,21 @@
 """The CPU sweep for a few chains: fields are kept, and only a flip visits the neighbours."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxanneal.kernels.base import STATIC
 from jaxanneal.kernels.fusion import as_one_kernel, row_at, set_row
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins
-from jaxanneal.kernels.randomness import U32, Stream
-from jaxanneal.kernels.rules import Rule
+from jaxanneal.kernels.randomness import U32, SweepNoise
+from jaxanneal.kernels.rules import Forced, Rule
+from jaxanneal.kernels.site_loop import NARROWEST
+from jaxanneal.models.neighbours import FEWEST_ROWS
 
 
 @jax.tree_util.register_dataclass
@@ -17,6 +23,9 @@ from jaxanneal.kernels.rules import Rule
 class FlipLoop(QuadraticSweep):
     name = "flip loop"
     fusable = True
+
+    # Whether each turn of a sweep goes to a uniformly drawn row, which may come up again.
+    random_order: bool = field(default=False, kw_only=True, metadata=STATIC)
 
     def block_size(self, num_chains: int) -> int:
         return 1
@@ -26,13 +35,33 @@ class FlipLoop(QuadraticSweep):
         sums = tuple(jnp.zeros(block.masks.shape, jnp.int32) for _ in self.tables.weights)
         return block._replace(sums=sums)
 
-    def rule_at(self, beta: jax.Array, stream: Stream) -> Rule:
-        return super().rule_at(beta, stream).ahead(jnp.arange(self.num_sites, dtype=U32)[:, None])
-
     def sweep(self, block: Spins, rule: Rule) -> Spins:
-        return as_one_kernel(FlipLoop._visit_all, self, block, rule, U32(self.num_sites))
+        return as_one_kernel(FlipLoop._visit_all, self, block, rule)
 
-    def _visit_all(self, block: Spins, rule: Rule, num_rows: jax.Array) -> Spins:
+    def _visit_all(self, block: Spins, rule: Any) -> Spins:
+        graph = self.tables.graph
+        if isinstance(rule, Forced):
+            return self._visit(block, rule, graph.num_rows, lambda row: row)
+
+        def visit_tile(first: Any, size: int, block: Spins) -> Spins:
+            places = first + jnp.arange(size, dtype=U32)
+            ahead, count = rule.ahead(places[:, None]), jnp.minimum(graph.num_rows - first, size)
+            if not self.random_order:
+                return self._visit(block, ahead, count, lambda turn: first + turn)
+            rows = _uniform_rows(rule.noise, places, graph.num_rows)
+            return self._visit(block, ahead, count, partial(row_at, rows))
+
+        if not graph.padded:
+            return visit_tile(U32(0), self.num_sites, block)
+        # The rule is worked out a tile of rows at a time, so that spare rows cost nothing.
+        size = NARROWEST if self.num_sites == FEWEST_ROWS else FEWEST_ROWS
+        num_tiles = (graph.num_rows + (size - 1)) // size
+        return lax.fori_loop(
+            U32(0), num_tiles, lambda tile, block: visit_tile(tile * size, size, block), block
+        )
+
+    def _visit(self, block: Spins, rule: Rule, count: Any, row_of: Callable[[Any], Any]) -> Spins:
+        """Take `count` turns: at each, apply that entry of `rule` to the row `row_of(turn)`."""
         tables, graph = self.tables, self.tables.graph
         others, weights = graph.others.ravel(), [limb.ravel() for limb in tables.weights]
 
@@ -40,16 +69,18 @@ class FlipLoop(QuadraticSweep):
             biases = [row_at(bias, row) for bias in tables.biases]
             return self.fields([row_at(total, row) for total in block.sums], biases)
 
-        def next_flip(row: jax.Array, block: Spins) -> jax.Array:
-            def stays(row: jax.Array) -> jax.Array:
+        def next_flip(turn: jax.Array, block: Spins) -> jax.Array:
+            def stays(turn: jax.Array) -> jax.Array:
+                row = row_of(turn)
                 old = row_at(block.masks, row)
-                same = self.decide(rule, row, fields_at(row, block), old) == old
-                return same[0] & (row < num_rows)
+                same = self.decide(rule, turn, fields_at(row, block), old) == old
+                return same[0] & (turn < count)
 
-            return lax.while_loop(stays, lambda row: row + 1, row)
+            return lax.while_loop(stays, lambda turn: turn + 1, turn)
 
         def flip(carry: tuple[jax.Array, Spins]) -> tuple[jax.Array, Spins]:
-            row, block = carry
+            turn, block = carry
+            row = row_of(turn)
             masks = set_row(block.masks, ~row_at(block.masks, row), row)
             new = row_at(masks, row)
             raised = (~new - new).astype(jnp.int32)
@@ -67,7 +98,12 @@ class FlipLoop(QuadraticSweep):
             block = block._replace(
                 counts=self.recount(block.counts, ~new, new, fields_at(row, block))
             )
-            return next_flip(row + 1, block), block
+            return next_flip(turn + 1, block), block
 
         first = next_flip(jnp.asarray(U32(0)), block), block
-        return lax.while_loop(lambda carry: carry[0] < num_rows, flip, first)[1]
+        return lax.while_loop(lambda carry: carry[0] < count, flip, first)[1]
+
+
+def _uniform_rows(noise: SweepNoise, places: jax.Array, num_rows: Any) -> jax.Array:
+    """A row for each turn, from words that no rule uses: there are fewer than 2^31 rows."""
+    return lax.mulhi(noise.word(places + U32(2**31)), jnp.broadcast_to(num_rows, places.shape))

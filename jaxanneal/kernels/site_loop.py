@@ -10,7 +10,7 @@ from jaxanneal.kernels.base import even_blocks
 from jaxanneal.kernels.fusion import as_one_kernel, row_at, set_row
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins, masked_sum
 from jaxanneal.kernels.randomness import U32
-from jaxanneal.kernels.rules import Rule
+from jaxanneal.kernels.rules import Forced, Rule
 
 NARROWEST = 32  # LLVM unrolls shorter loops instead of vectorising them
 
@@ -28,9 +28,11 @@ class SiteLoop(QuadraticSweep):
         return even_blocks(num_chains, widest, NARROWEST)
 
     def sweep(self, block: Spins, rule: Rule) -> Spins:
-        return as_one_kernel(SiteLoop._visit_all, self, block, rule, U32(self.num_sites))
+        if isinstance(rule, Forced) and not block.counts:
+            return Spins(-rule.up.astype(jnp.int8), ())
+        return as_one_kernel(SiteLoop._visit_all, self, block, rule)
 
-    def _visit_all(self, block: Spins, rule: Rule, num_rows: jax.Array) -> Spins:
+    def _visit_all(self, block: Spins, rule: Rule) -> Spins:
         tables, graph = self.tables, self.tables.graph
 
         def visit(row: jax.Array, carry: tuple) -> tuple:
@@ -53,4 +55,4 @@ class SiteLoop(QuadraticSweep):
             return masks, counts, row_at(masks, row + 1)
 
         carry = block.masks, block.counts, block.masks[0]
-        return Spins(*lax.fori_loop(U32(0), num_rows, visit, carry)[:2])
+        return Spins(*lax.fori_loop(U32(0), graph.num_rows, visit, carry)[:2])

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxanneal.models.colouring import adjacency
+# Padded graphs have at least so many rows and slots, so that all small ones have one shape.
+FEWEST_ROWS, FEWEST_SLOTS = 256, 4096
 
 
 class Bucket(NamedTuple):
@@ -26,7 +27,9 @@ class Neighbours:
     rows: np.ndarray  # (n,) the row of each site
     starts: np.ndarray  # (n + 1,) each row's first group
     others: np.ndarray  # (groups, group size) the neighbours' rows
+    num_rows: np.uint32  # that a sweep visits: n, unless the graph is padded
     buckets: tuple[Bucket, ...] = field(metadata={"static": True})
+    padded: bool = field(metadata={"static": True})
 
 
 def group_size(num_sites: int, num_edges: int) -> int:
@@ -35,25 +38,47 @@ def group_size(num_sites: int, num_edges: int) -> int:
     return 2 if mean_degree <= 2 else 4 if mean_degree < 12 else 8 if mean_degree < 100 else 16
 
 
-def lay_out(pairs: np.ndarray, colours: np.ndarray, group: int) -> tuple[Neighbours, np.ndarray]:
-    """The rows of a coloured graph, and the edge in each slot; padding has edge `len(pairs)`."""
-    num_sites, num_edges = len(colours), len(pairs)
-    degrees = np.bincount(pairs.ravel(), minlength=num_sites)
-    lengths = -(-degrees // group)
-    # Order within a class leaves the law alone, and equal lengths in a row make loops predictable.
-    sites = np.lexsort((lengths, colours)).astype(np.uint32)
-    rows = np.empty_like(sites)
-    rows[sites] = np.arange(num_sites)
-    degrees, lengths = degrees[sites], lengths[sites]
-    starts = np.concatenate([[0], np.cumsum(lengths)])
+def lay_out(
+    pairs: np.ndarray, colours: np.ndarray, group: int, padded: bool = False
+) -> tuple[Neighbours, np.ndarray]:
+    """The rows of a coloured graph, and the edge in each slot; padding has edge `len(pairs)`.
 
-    matrix = adjacency(num_sites, rows[pairs].view(np.int32), np.arange(num_edges, dtype=np.int32))
-    slots = np.repeat(starts[:-1] * group - matrix.indptr[:-1], degrees) + np.arange(2 * num_edges)
-    shape = (round_up_size(int(starts[-1])), group)
-    others, edges = np.zeros(shape, np.uint32), np.full(shape, num_edges, np.int32)
-    others.ravel()[slots], edges.ravel()[slots] = matrix.indices, matrix.data
-    buckets = _buckets(colours[sites], lengths)
-    return Neighbours(sites, rows, starts.astype(np.uint32), others, buckets), edges
+    A `padded` graph ends in isolated sites that bring it to one of a few sizes, and has no buckets.
+    """
+    num_sites, num_edges = len(colours), len(pairs)
+    size = padded_size(num_sites, FEWEST_ROWS) if padded else num_sites
+    degrees = np.bincount(pairs.ravel(), minlength=size)
+    lengths = (degrees + (group - 1)) // group
+    # Order within a class leaves the law alone, and equal lengths in a row make loops predictable.
+    sites, rows = np.arange(size, dtype=np.uint32), np.empty(size, np.uint32)
+    order = np.lexsort((lengths[:num_sites], colours))
+    rows[num_sites:], rows[order] = sites[num_sites:], sites[:num_sites]
+    sites[:num_sites] = order
+    degrees, lengths = degrees[order], lengths.take(sites)
+    starts = np.zeros(size + 1, np.uint32)
+    starts[1:] = lengths.cumsum()
+
+    # Sorting each end's row with its place in the low bits is much faster than a stable argsort.
+    ends = rows.take(pairs.ravel())
+    places = ends.astype(np.int64) << 32 | np.arange(2 * num_edges)
+    places.sort()
+    places = places.astype(np.int32)
+    gaps = lengths[:num_sites] * group - degrees
+    slots = (gaps.cumsum() - gaps).repeat(degrees) + np.arange(2 * num_edges)
+    used = int(starts[-1])
+    num_groups = padded_size(used, FEWEST_SLOTS // group) if padded else round_up_size(used)
+    others = np.zeros((num_groups, group), np.uint32)
+    edges = np.full(others.shape, num_edges, np.int32)
+    others.ravel()[slots], edges.ravel()[slots] = ends.take(places ^ 1), places >> 1
+    buckets = () if padded else find_buckets(colours[sites], lengths)
+    return Neighbours(sites, rows, starts, others, np.uint32(num_sites), buckets, padded), edges
+
+
+def padded_size(size: int, smallest: int) -> int:
+    """`smallest` times a power of four, up to sizes where memory matters more than compiling."""
+    while smallest < size:
+        smallest *= 4
+    return smallest if smallest <= 2**18 else round_up_size(size)
 
 
 def round_up_size(size: int) -> int:
@@ -62,7 +87,7 @@ def round_up_size(size: int) -> int:
     return max(-(-size // step) * step, 1)
 
 
-def _buckets(colours: np.ndarray, lengths: np.ndarray) -> tuple[Bucket, ...]:
+def find_buckets(colours: np.ndarray, lengths: np.ndarray) -> tuple[Bucket, ...]:
     """Rows within a factor of two in length share a bucket, so a hub pads only its like."""
     octaves = np.frexp(np.maximum(lengths, 1) - 1)[1]
     stops = np.flatnonzero(np.diff(colours, append=-1) | np.diff(octaves, append=-1)) + 1
