@@ -23,12 +23,15 @@ if TYPE_CHECKING:
     from jaxanneal.models.potts import potts as potts
     from jaxanneal.models.tour import tour as tour
     from jaxanneal.one_chain import anneal as anneal
+    from jaxanneal.runs.algorithm1 import algorithm1 as algorithm1
     from jaxanneal.runs.sample import sample as sample
     from jaxanneal.runs.sweep import gamma_sweep as gamma_sweep
+    from jaxanneal.solver.solve import solve as solve
     from jaxanneal.theory.constants import constants as constants
 
 # Names resolve on first use, so that `jaxanneal --help` does not wait for JAX.
 _MODULE_OF = {
+    "algorithm1": "runs.algorithm1",
     "anneal": "one_chain",
     "constants": "theory.constants",
     "gamma_sweep": "runs.sweep",
@@ -45,6 +48,7 @@ _MODULE_OF = {
     "qubo": "models.ising",
     "read": "formats",
     "sample": "runs.sample",
+    "solve": "solver.solve",
     "tour": "models.tour",
 }
 _SUBMODULES = [

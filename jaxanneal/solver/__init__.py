@@ -1,0 +1,1 @@
+"""`solve`: the search for a minimum, by chains that cooperate."""

@@ -1,0 +1,104 @@
+"""The best distinct states so far, with energies from the model's own numbers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxanneal import checks
+from jaxanneal.models.base import Model
+from jaxanneal.solver.result import objective_of
+
+Feasible = Callable[[Any], Any]
+
+
+def take(states: Any, index: Any) -> Any:
+    """Some of a batch of states, which may be pytrees."""
+    return jax.tree.map(lambda leaf: leaf[index], states)
+
+
+def join(*batches: Any) -> Any:
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *batches)
+
+
+def distinct(states: Any, count: int) -> Any:
+    """The first `count` different states of a batch."""
+    first: dict[bytes, int] = {}
+    for index, key in enumerate(_keys(states)):
+        first.setdefault(key, index)
+    return take(states, list(first.values())[:count])
+
+
+def _keys(states: Any) -> list[bytes]:
+    rows = zip(*jax.tree.leaves(states), strict=True)
+    return [b"".join(leaf.tobytes() for leaf in row) for row in rows]
+
+
+def widened(states: Any) -> Any:
+    """A copy for users, in which `s @ s` cannot overflow a byte."""
+    return jax.tree.map(lambda s: np.array(s, np.int32 if s.dtype == np.int8 else None)[()], states)
+
+
+class Elite:
+    """Up to `size` feasible states, best first, and when each new best came."""
+
+    def __init__(self, model: Model, size: int, feasible: Feasible | None) -> None:
+        self.model, self.size, self.feasible = model, size, feasible
+        self.states: Any = jax.tree.map(
+            lambda like: np.zeros((0, *like.shape), like.dtype), model.state_like()
+        )
+        self.energies = np.zeros(0)
+        self.history: list[tuple[float, int, float]] = []
+
+    @property
+    def energy(self) -> float:
+        return float(self.energies[0]) if len(self.energies) else np.inf
+
+    def reaches(self, target: float | None) -> bool:
+        if target is None or not len(self.energies):
+            return False
+        sense = np.sign(objective_of(self.model, 1e300))
+        # A sum of real weights may miss the number that the user typed by a few roundings.
+        slack = 0 if self.energy % 1 == 0 else 1e-14 * abs(target)
+        return sense * (objective_of(self.model, self.energy) - target) <= slack
+
+    def offer(self, states: Any, seconds: float, sweeps: int) -> np.ndarray:
+        """Keep those of `states` that belong, and give the energy of each."""
+        energies = np.asarray(self.model.energy(states), np.float64)
+        if np.isnan(energies).any():
+            raise ValueError("the energy of a state was NaN")
+        before, held = self.energy, len(self.energies)
+        pool = join(self.states, states) if held else states
+        pooled = np.concatenate([self.energies, energies])
+        keys, seen = _keys(pool), set()
+        kept: list[int] = []
+        for index in np.argsort(pooled, kind="stable").tolist():
+            if len(kept) == self.size:
+                break
+            if keys[index] not in seen and (index < held or self._allows(pool, index)):
+                kept.append(index)
+            seen.add(keys[index])
+        self.states, self.energies = take(pool, np.array(kept, int)), pooled[kept]
+        if kept and (self.energy < before or not held):
+            self.history.append((seconds, sweeps, self.energy))
+        return energies
+
+    def _allows(self, states: Any, index: int) -> bool:
+        if self.feasible is None:
+            return True
+        verdict = self.feasible(widened(take(states, index)))
+        if verdict is None or np.size(verdict) != 1:
+            raise TypeError(f"feasible must return True or False, got {checks.describe(verdict)}")
+        return bool(verdict)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "states": jax.tree.leaves(self.states),
+            "energies": self.energies,
+            "history": list(self.history),
+        }
+
+    def restore(self, stored: dict[str, Any]) -> None:
+        self.states = jax.tree.unflatten(jax.tree.structure(self.states), stored["states"])
+        self.energies, self.history = stored["energies"], stored["history"]

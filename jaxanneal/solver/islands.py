@@ -1,0 +1,114 @@
+"""The host's handle on the islands: one on each core or device."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxanneal.driver.devices import Devices
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.best import keep_best
+from jaxanneal.kernels.randomness import U32, Clock, seed_words
+from jaxanneal.solver import population
+from jaxanneal.solver.population import Founders, Island, Legs
+
+MOST_LEGS = 128
+_compiled_for: set[Any] = set()
+
+
+class Leg(NamedTuple):
+    sweeps: int
+    beta: float
+    selection: float  # resample first, with weights exp(−selection · U)
+
+
+class Chains(NamedTuple):
+    """The chains of all islands."""
+
+    states: Any  # (chain, *state)
+    energies: np.ndarray  # as the kernel counts them, up to a constant
+
+
+class Look(NamedTuple):
+    current: Chains
+    best: Chains  # each lane at its best
+    rises: np.ndarray  # (chain,) how many steps have gone uphill
+
+
+class Islands:
+    """`count` blocks of `lanes` chains. Their paths do not depend on the devices that run them."""
+
+    def __init__(self, kernel: Kernel, count: int, lanes: int, steps_per_sweep: int = 1) -> None:
+        self.count, self.lanes, self.steps_per_sweep = count, lanes, steps_per_sweep
+        self.devices = Devices.visible(count)
+        self.scales = np.array(kernel.readout().scales, np.float64)
+        self.kernel = self.devices.replicate(keep_best(kernel))
+        self.waves: list[Island] = []
+        self._num_waves = -(-count // self.devices.blocks_per_wave)
+
+    def start(self, seed: int, run: int, states: Any = None) -> bool:
+        """New chains: at uniform draws, or at `states` (state, *shape), repeated as needed.
+
+        Says whether it had to compile.
+        """
+        indices = np.arange(self.count * self.lanes, dtype=U32).reshape(self.count, self.lanes)
+        states = jax.tree.map(lambda x: np.moveaxis(x[indices % len(x)], 1, -1), states)
+        shared = self.kernel, seed_words(seed), U32(run)
+        start = self.devices.compiled(population.start)
+        self.waves = [start(shared, wave) for wave in self._scatter(Founders(indices, states))]
+        leaves, structure = jax.tree.flatten((self.kernel, states))
+        signature = self.devices, self.lanes, structure, *((x.shape, x.dtype) for x in leaves)
+        if is_new := signature not in _compiled_for:
+            self.advance(0, [])
+            self.look()
+            _compiled_for.add(signature)
+        return is_new
+
+    def advance(self, sweeps_so_far: int, legs: Sequence[Leg]) -> None:
+        sweeps, betas, selection = np.pad(
+            np.reshape(legs, (-1, 3)), ((0, MOST_LEGS - len(legs)), (0, 0))
+        ).T
+        plan = Legs(
+            np.int32(len(legs)),
+            Clock.at(sweeps_so_far * self.steps_per_sweep),
+            (sweeps * self.steps_per_sweep).astype(U32),
+            np.minimum(betas, 1e37).astype(np.float32),
+            np.minimum(selection * np.abs(self.scales).max(), 1e30).astype(np.float32),
+        )
+        advance = self.devices.compiled(population.advance)
+        moved = self.devices.map(lambda wave: advance((self.kernel, plan), wave), self.waves)
+        self.waves = jax.block_until_ready(list(moved))
+
+    def look(self) -> Look:
+        view = self.devices.compiled(population.view)
+        views = self._gather([view(self.kernel, wave) for wave in self.waves])
+        # Joining along the last axis and then viewing it first saves transposing every state.
+        *both, rises, sound = jax.tree.map(
+            lambda x: np.moveaxis(np.concatenate(x, -1), -1, 0), views
+        )
+        if not sound.all():
+            raise ValueError(self.kernel.fault)
+        with np.errstate(invalid="ignore"):
+            current, best = (Chains(s, (self.scales * np.transpose(e)).sum(1)) for s, e in both)
+        return Look(current, best, rises)
+
+    def snapshot(self) -> list[np.ndarray]:
+        return jax.tree.leaves(self._gather(self.waves))
+
+    def restore(self, leaves: list[np.ndarray]) -> None:
+        """Take up a snapshot, after `start` has set the structure."""
+        self.waves = self._scatter(jax.tree.unflatten(jax.tree.structure(self.waves[0]), leaves))
+
+    def _scatter(self, islands: Any) -> list[Any]:
+        # Spare devices in the last wave repeat an island.
+        slots = np.arange(self._num_waves * self.devices.blocks_per_wave) % self.count
+        return [
+            self.devices.scatter(jax.tree.map(lambda leaf, chosen=chosen: leaf[chosen], islands))
+            for chosen in np.split(slots, self._num_waves)
+        ]
+
+    def _gather(self, waves: list[Any]) -> Any:
+        return jax.tree.map(
+            lambda *leaves: np.concatenate(leaves)[: self.count], *map(self.devices.gather, waves)
+        )

@@ -1,0 +1,123 @@
+"""The compiled part of the search: a population of chains under any kernel.
+
+An island is one block of chains. It cools in legs of constant β, and before a leg it may resample:
+chains of low energy replace those of high energy, as in population annealing (Hukushima and Iba
+2003). Each lane also keeps the best state that it has held.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxanneal.kernels.base import Parts
+from jaxanneal.kernels.best import KeepBest, Kept
+from jaxanneal.kernels.fusion import as_one_kernel
+from jaxanneal.kernels.randomness import (
+    U32,
+    Clock,
+    Stream,
+    Words,
+    chain_keys,
+    philox,
+    unit_interval,
+)
+
+
+class Founders(NamedTuple):
+    indices: Any  # (lanes,) each chain's number among all islands
+    states: Any  # (*state, lanes), or None for uniform draws
+
+
+class Island(NamedTuple):
+    keys: Words
+    block: Kept
+    rises: jax.Array  # how many steps have gone uphill
+
+
+class Legs(NamedTuple):
+    """What to do next. The arrays have a fixed length, of which the first `count` entries count."""
+
+    count: Any
+    now: Clock  # in steps of the kernel
+    steps: Any
+    betas: Any
+    selection: Any  # resample with weights exp(−selection · ΔU), ΔU in units of the largest part
+
+
+class View(NamedTuple):
+    """States shaped (*state, lanes), with the parts of their energies."""
+
+    states: Any
+    energy: Parts
+
+
+def start(shared: tuple[KeepBest, jax.Array, jax.Array], founders: Founders) -> Island:
+    kernel, seed, run = shared
+    keys = chain_keys(seed, run, founders.indices)
+    block = kernel.inner.start(Stream(keys, Clock.at(0)), founders.states)
+    kept = Kept(block, block, kernel.inner.measure(block))
+    return Island(keys, kept, jnp.zeros(len(founders.indices), U32))
+
+
+def advance(shared: tuple[KeepBest, Legs], island: Island) -> Island:
+    kernel, legs = shared
+
+    def leg(index: jax.Array, carry: tuple[Island, Clock]) -> tuple[Island, Clock]:
+        island, clock = carry
+        current = lax.cond(
+            legs.selection[index] > 0,
+            lambda: _resample(kernel, island, clock, legs.selection[index]),
+            lambda: island.block.current,
+        )
+        carry = island._replace(block=island.block._replace(current=current)), clock
+        inputs = jnp.full(len(island.rises), legs.betas[index]), legs.steps[index]
+        if kernel.fusable:
+            return as_one_kernel(_walk, kernel, carry, *inputs)
+        return _walk(kernel, carry, *inputs)
+
+    return lax.fori_loop(0, legs.count, leg, (island, legs.now))[0]
+
+
+def view(kernel: KeepBest, island: Island) -> tuple[View, View, jax.Array, jax.Array]:
+    """The chains as they are and at their best, their uphill steps, and whether they are sound."""
+    block, (current, best) = island.block, kernel.read(island.block)
+    sound = jnp.broadcast_to(kernel.sound(block), island.rises.shape)
+    return View(current, kernel.measure(block)), View(best, block.lowest), island.rises, sound
+
+
+def _walk(
+    kernel: KeepBest, carry: tuple[Island, Clock], beta: jax.Array, steps: jax.Array
+) -> tuple[Island, Clock]:
+    def step(_: Any, carry: tuple[Island, Clock]) -> tuple[Island, Clock]:
+        (keys, before, rises), clock = carry[0], carry[1].tick()
+        block = kernel.step(before, beta, Stream(keys, clock))
+        rose = _excess(kernel.measure(block), kernel.measure(before), kernel.ratios) > 0
+        return Island(keys, block, rises + rose.astype(U32)), clock
+
+    return lax.fori_loop(U32(0), steps, step, carry)
+
+
+def _excess(energy: Parts, other: Parts, ratios: jax.Array) -> jax.Array:
+    """energy − other. Subtracting digit by digit keeps a small cost beside a huge penalty."""
+    pairs = enumerate(zip(energy, other, strict=True))
+    terms = [(mine - theirs).astype(jnp.float32) * ratios[k] for k, (mine, theirs) in pairs]
+    return sum(terms[1:], terms[0])
+
+
+def _resample(kernel: KeepBest, island: Island, clock: Clock, selection: jax.Array) -> Any:
+    """Systematic resampling, which gives each chain its share of the lanes to within one."""
+    energy, ratios = kernel.measure(island.block), kernel.ratios
+    lowest = _excess(energy, tuple(part[0] for part in energy), ratios).argmin()
+    excess = _excess(energy, tuple(part[lowest] for part in energy), ratios)
+    weights = jnp.exp(-selection * jnp.nan_to_num(excess - excess.min()))
+    shares = jnp.cumsum(weights) / weights.sum() * len(weights)
+    # No kernel makes so many draws in a step as to reach this counter.
+    word = philox([key[0] for key in island.keys], (0, *clock, U32(2**32 - 1)))[0]
+    marks = jnp.arange(len(weights)) + unit_interval(word)
+    method = "compare_all" if len(weights) <= 256 else "scan"
+    parents = jnp.minimum(jnp.searchsorted(shares, marks, method=method), len(weights) - 1)
+    return jax.tree.map(
+        lambda leaf: leaf.at[..., parents].get(mode="promise_in_bounds"), island.block.current
+    )

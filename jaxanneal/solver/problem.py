@@ -1,0 +1,208 @@
+"""A model as the search sees it: its irreducible core, and the methods that suit its structure."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxanneal.driver.devices import Devices
+from jaxanneal.driver.memory import waves_that_fit
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.choose import choose_kernel
+from jaxanneal.kernels.quadratic import QuadraticSweep
+from jaxanneal.kernels.site_loop import SiteLoop
+from jaxanneal.models.base import Model, ProductModel
+from jaxanneal.models.lattice import UniformLattice
+from jaxanneal.models.neighbours import FEWEST_ROWS, padded_size
+from jaxanneal.models.quadratic import SPINS, Quadratic
+from jaxanneal.models.tables import padded_tables
+from jaxanneal.models.tour import Tour
+from jaxanneal.solver import bifurcation, merging
+from jaxanneal.solver.islands import Islands
+from jaxanneal.solver.penalties import Penalties, find_penalties
+from jaxanneal.solver.reductions import Reduction, from_spins
+
+
+class Method(NamedTuple):
+    name: str
+    penalty: float = math.inf  # the unit that penalties are softened to
+
+
+ANNEALING, BIFURCATION = Method("population annealing"), Method("simulated bifurcation")
+
+
+class Problem:
+    """Any model, searched through its usual kernel."""
+
+    penalties: Penalties | None = None
+    is_dense = False
+    merge_cost = math.inf  # in sweeps
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.core = model, model
+        self.size = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(model.state_like()))
+        self.used: list[str] = []
+
+    @cached_property
+    def importance(self) -> np.ndarray | None:
+        """How much each site matters, if a step visits them all."""
+        return np.ones(self.size) if isinstance(self.core, ProductModel | Tour) else None
+
+    @property
+    def steps_per_sweep(self) -> int:
+        return max(self.size, 16) if self.importance is None else 1
+
+    @property
+    def sweep_seconds(self) -> float:
+        """A guess that depends on the model alone, so that decisions based on it are repeatable."""
+        return 3e-7 * self.size * self.steps_per_sweep**0.5 + 2e-6
+
+    @property
+    def lanes(self) -> int:
+        """How many chains make an island."""
+        if jax.default_backend() == "cpu":
+            return 32
+        return int(np.clip(2 ** (23 - self.size.bit_length()), 64, 4096))
+
+    def islands(self, method: Method, count: int) -> Islands:
+        kernel, steps_per_sweep = self._kernel(method), self.steps_per_sweep
+        if method == BIFURCATION:
+            steps_per_sweep = bifurcation.STEPS_PER_SWEEP
+        return Islands(kernel, count, self.lanes, steps_per_sweep)
+
+    def check_memory(self, count: int) -> None:
+        """Refuse a search whose chains cannot all be held at once."""
+        devices, island_bytes = Devices.visible(count), 2 * self.size * self.lanes
+        per_device = -(-count // devices.blocks_per_wave)
+        waves_that_fit(devices, 1, per_device * island_bytes, 0, count * island_bytes, None)
+
+    def _kernel(self, method: Method) -> Kernel:
+        return choose_kernel(self.core, self.core.kernels[0], self.lanes, "energy")
+
+    def random_states(self, count: int, rng: np.random.Generator) -> Any:
+        """Starts for fresh chains; `None` leaves them to the kernel."""
+        return None
+
+    def sites(self, states: Any) -> np.ndarray:
+        """States from a kernel as (chain, site), such that a move changes only a few entries."""
+        return states.reshape(len(states), -1)[:, : self.size]
+
+    def padded(self, states: Any) -> Any:
+        """States of the core, filled up to the size that its kernel has."""
+        return states
+
+    def unpadded(self, states: Any) -> Any:
+        """The inverse of `padded`."""
+        return states
+
+    def restrict(self, states: Any) -> Any:
+        """States of the model, as states of the core."""
+        return states
+
+    def lift(self, states: Any, rng: np.random.Generator) -> Any:
+        """States of the core, as states of the model."""
+        return states
+
+    def merge(self, states: Any, rng: np.random.Generator) -> Any:
+        """One state of the core, as a batch, that is as good as any of `states`."""
+        raise NotImplementedError
+
+
+class TourProblem(Problem):
+    @property
+    def lanes(self) -> int:
+        # On a CPU the chains of a tour take turns, so long tours do better with few of them.
+        return 2 if jax.default_backend() == "cpu" and self.size > 64 else min(super().lanes, 256)
+
+    @property
+    def sweep_seconds(self) -> float:
+        return 2e-8 * self.size * min(self.lanes, 32) + 1e-6
+
+    def sites(self, states: np.ndarray) -> np.ndarray:
+        """For each city, the sum of its two neighbours."""
+        neighbours = np.roll(states, 1, axis=1) + np.roll(states, -1, axis=1)
+        return np.take_along_axis(neighbours, states.argsort(1), axis=1)
+
+
+class QuadraticProblem(Problem):
+    """With `plain`, nothing is used that assumes every state to be feasible."""
+
+    def __init__(self, model: Quadratic, plain: bool) -> None:
+        super().__init__(model)
+        self.plain, self.reduction = plain, Reduction(model, reduce=not plain)
+        self.core: Quadratic = _for_kernels(self.reduction.core)
+        self.size, edges = self.core.num_sites, len(self.core.pairs)
+        # Small problems share a few compiled programs; large ones would pay for the spare sites.
+        pads = self.size <= 4 * FEWEST_ROWS and jax.default_backend() == "cpu"
+        self._pads, self._width = pads, padded_size(self.size, FEWEST_ROWS) if pads else self.size
+        self.used = ["exact reductions"] if self.reduction.eliminations else []
+        self.is_dense = not plain and 128 <= self.size <= 2**14 and 10 * edges >= self.size**2
+        if not plain:
+            self.merge_cost = 4 + 2e-4 / self.sweep_seconds
+
+    @cached_property
+    def penalties(self) -> Penalties | None:  # type: ignore[override]
+        return find_penalties(self.core)
+
+    @cached_property
+    def importance(self) -> np.ndarray:
+        # Hubs freeze first and decide most, but a region of weak couplings needs its time too.
+        weights = self.core.weights / (np.abs(self.core.weights).max(initial=0) or 1)
+        squares = np.bincount(self.core.pairs.ravel(), np.repeat(weights**2, 2), self.size)
+        return 0.5 + squares / (squares.mean() or 1)
+
+    @property
+    def sweep_seconds(self) -> float:
+        return 2e-8 * self.size + 1.6e-9 * len(self.core.pairs) + 2e-7
+
+    def _kernel(self, method: Method) -> Kernel:
+        if method == BIFURCATION:
+            return bifurcation.Bifurcation.of(self.reduction.couplings, self.core.values == SPINS)
+        model = self.core if self.penalties is None else self.penalties.softened(method.penalty)
+        if self._pads:
+            return SiteLoop(padded_tables(model), "energy", (self._width,), metropolis=True)
+        kernel = choose_kernel(model, "gibbs", self.lanes, "energy")
+        assert isinstance(kernel, QuadraticSweep)
+        return replace(kernel, metropolis=True)
+
+    def random_states(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        # Drawn here, so that fresh and warm starts share one compiled program.
+        bits = np.unpackbits(rng.integers(256, size=(count, self.size // 8 + 1), dtype=np.uint8), 1)
+        return from_spins(2 * bits[:, : self.size + 1].view(np.int8) - 1, self.core.values)
+
+    def padded(self, states: np.ndarray) -> np.ndarray:
+        return np.pad(states.astype(np.int8), ((0, 0), (0, self._width - self.size)))
+
+    def unpadded(self, states: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(states[:, : self.size])
+
+    def restrict(self, states: np.ndarray) -> np.ndarray:
+        return self.reduction.restrict(states)
+
+    def lift(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.reduction.lift(states, rng)
+
+    def merge(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return merging.merge(self.reduction.couplings, self.core.values, states, rng)[None]
+
+
+def as_problem(model: Model, plain: bool) -> Problem:
+    model = model.quadratic if isinstance(model, UniformLattice) else model
+    if isinstance(model, Quadratic):
+        return QuadraticProblem(model, plain)
+    return TourProblem(model) if isinstance(model, Tour) else Problem(model)
+
+
+def _for_kernels(model: Quadratic) -> Quadratic:
+    """`model` with flat states, its best sweep order, and weights for which β fits in float32."""
+    largest = model.largest_change() or 1.0
+    if 1e-15 < largest < 1e15 and len(model.shape) == 1 and model.pinned_order is None:
+        return model  # and so keeps its tables from one call to the next
+    shift = -math.frexp(largest)[1] if not 1e-15 < largest < 1e15 else 0
+    linear, weights = np.ldexp(model.linear, shift), np.ldexp(model.weights, shift)
+    return replace(
+        model, linear=linear, weights=weights, offset=0.0, shape=linear.shape, pinned_order=None
+    )

@@ -1,0 +1,116 @@
+"""What `solve` returns."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from jaxanneal import storage, text
+from jaxanneal.models.base import Model, ProductModel
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_REASONS = {
+    "target": "the target was reached",
+    "time_limit": "the time limit was reached",
+    "num_sweeps": "all sweeps were made",
+    "converged": "more time was unlikely to help",
+    "interrupted": "it was interrupted",
+}
+
+
+def objective_of(model: Any, energy: Any) -> Any:
+    """An energy in the problem's own terms."""
+    scale, offset = getattr(model, "objective_scale", 1.0), getattr(model, "objective_offset", 0.0)
+    return offset + scale * energy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SolveResult(storage.Storable):
+    """The best state found. If `feasible` is `False` there is none, and its energy is NaN."""
+
+    kind = "solve"
+
+    state: Any
+    energy: float  # recomputed from `state` and the model's own numbers
+    objective: float  # the same in the problem's own terms: the cut, for Max-Cut
+    stop_reason: str  # target, time_limit, num_sweeps, converged or interrupted
+    optimal: bool  # whether it is proved that no state is better
+    feasible: bool | None  # whether a feasible state was found; None if none was asked for
+    states: Any  # (k, *state), distinct, best first
+    energies: np.ndarray  # (k,)
+    history_seconds: np.ndarray  # when each new best was noticed,
+    history_sweeps: np.ndarray  # after how many sweeps,
+    history_energies: np.ndarray  # and its energy
+    seconds: float
+    num_sweeps: int  # of each chain
+    num_chains: int
+    methods: tuple[str, ...]
+    model: Model
+    initial_state: Any
+    target: float | None
+    time_limit: float | None
+    seed: int
+
+    @property
+    def sample(self) -> dict[Hashable, int] | None:
+        """The best state by label, for a model that has sites."""
+        if self.state is None or not isinstance(self.model, ProductModel):
+            return None
+        return dict(zip(self.model.labels, self.state.ravel().tolist(), strict=True))
+
+    @property
+    def best_states(self) -> Any:
+        """Those of `states` that tie for the best energy."""
+        tied = np.isclose(self.energies, self.energy, rtol=1e-14, atol=0)
+        return jax.tree.map(lambda leaf: leaf[tied], self.states)
+
+    @property
+    def objective_name(self) -> str:
+        return getattr(self.model, "objective_name", "energy")
+
+    def plot(self, path: storage.FilePath | None = None) -> "Figure":
+        """The best objective against time, saved to `path` if there is one."""
+        from jaxanneal import plot
+
+        figure = plot.new_figure(6.4, 4.0)
+        axes = figure.add_subplot()
+        values = objective_of(self.model, self.history_energies)
+        if len(values):
+            times = np.append(self.history_seconds, self.seconds)
+            axes.step(times, [*values, values[-1]], "o-", where="post", markevery=slice(-1), ms=4)
+            axes.set_xscale("log" if times[-1] > 20 * times[0] > 0 else "linear")
+        if self.target is not None:
+            axes.axhline(self.target, color="grey", linestyle="--", label="target")
+            axes.legend()
+        axes.ticklabel_format(axis="y", useOffset=False)
+        axes.set_title(plot.literal(self._headline()))
+        axes.set(xlabel="seconds", ylabel=f"best {plot.literal(self.objective_name)} so far")
+        return plot.finish(figure, path)
+
+    def _headline(self) -> str:
+        if self.state is None:
+            return "No feasible state was found"
+        quality = "Optimal" if self.optimal else "Best feasible" if self.feasible else "Best"
+        return f"{quality} {text.printable(self.objective_name)}: {self.objective:.15g}"
+
+    def __repr__(self) -> str:
+        lines = [str(self.model), self._headline()]
+        if self.state is not None:
+            tied = len(jax.tree.leaves(self.best_states)[0])
+            lines[-1] += f", first seen after {self.history_seconds[-1]:.3g} s"
+            lines[-1] += f"; at least {tied} states share it" if tied > 1 else ""
+        reason = _REASONS[self.stop_reason]
+        if self.stop_reason == "converged" and (self.optimal or not self.num_sweeps):
+            reason = "nothing was left to search"
+        work = f"{text.count(self.num_chains, 'chain')} × {text.count(self.num_sweeps, 'sweep')}, "
+        return "\n".join(
+            [
+                *lines,
+                f"Stopped after {self.seconds:.3g} s: {reason}",
+                f"Used {', '.join(self.methods)}; {work if self.num_sweeps else ''}seed {self.seed}",
+            ]
+        )

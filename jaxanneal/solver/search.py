@@ -1,0 +1,302 @@
+"""The jobs that the driver runs: a search in rounds, or a listing of every state."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxanneal import text
+from jaxanneal.solver import exhaustive, temperatures
+from jaxanneal.solver.budget import Budget
+from jaxanneal.solver.elite import Elite, distinct, join, take
+from jaxanneal.solver.islands import Chains, Islands, Leg, Look
+from jaxanneal.solver.problem import BIFURCATION, Method, Problem
+from jaxanneal.solver.result import objective_of
+from jaxanneal.solver.strategy import Outcome, Round, Strategy
+from jaxanneal.solver.temperatures import Reading
+
+_LOOK_SECONDS = 0.05
+_MOST_MERGED = 64
+
+
+class Finder:
+    """What both jobs share: the best states so far, and the reasons to stop."""
+
+    title = "Solving"
+    first_chunk = 1
+
+    def __init__(
+        self, problem: Problem, elite: Elite, budget: Budget, target: float | None, seed: int
+    ) -> None:
+        self.problem, self.elite, self.budget = problem, elite, budget
+        self.target, self.seed = target, seed
+        self.converged = False
+        self.methods = dict.fromkeys(problem.used)
+
+    def stop_reason(self) -> str | None:
+        if self.elite.reaches(self.target):
+            return "target"
+        return "converged" if self.converged else self.budget.exhausted()
+
+    def finished(self) -> bool:
+        return self.stop_reason() is not None
+
+    def progress(self) -> tuple[float | None, str]:
+        best = objective_of(self.elite.model, self.elite.energy)
+        status = f"best {best:.10g}" if len(self.elite.energies) else "nothing found yet"
+        return self.budget.fraction(), f"{status}, {text.count(self.budget.sweeps, 'sweep')}"
+
+    def offer(self, states: Any, rng: np.random.Generator) -> np.ndarray:
+        """Show the elite some states of the core, and give their true energies."""
+        lifted = self.problem.lift(states, rng)
+        return self.elite.offer(lifted, self.budget.now(), self.budget.sweeps)
+
+
+class Listing(Finder):
+    """Goes through the states from the lowest energy up, so the first feasible one is optimal."""
+
+    def __init__(self, *shared: Any) -> None:
+        super().__init__(*shared)
+        self.batches = exhaustive.states_by_energy(self.problem.core)
+        self.methods["enumeration"] = None
+
+    def advance(self, steps: int) -> int:
+        states, rng = next(self.batches, None), np.random.default_rng(self.seed)
+        if states is not None:
+            if self.problem.used:  # each lift settles the ties among the removed sites afresh
+                states = np.concatenate([states[: self.elite.size], *[states[:1]] * 7])
+            worst = self.offer(states, rng).max()
+        self.converged = states is None or self.elite.energy <= worst
+        return 1
+
+    def wind_up(self) -> None:
+        if not self.converged and self.elite.feasible is None:
+            self.advance(1)
+
+    def snapshot(self) -> None:
+        """Listing again takes no longer than reading a file."""
+
+
+@dataclass
+class Progress:
+    """How far the current round has come."""
+
+    stops: np.ndarray  # the sweep at which each stage ends
+    until: float  # the time at which it should end
+    done: int = 0
+    readings: list[Reading] = field(default_factory=list)
+
+
+class Search(Finder):
+    """Runs the rounds of a `Strategy`. It looks at the chains at set sweeps, not when it pauses."""
+
+    def __init__(self, *shared: Any, num_islands: int, starts: Any, stored: Any) -> None:
+        super().__init__(*shared)
+        self.num_islands = stored["num_islands"] if stored else num_islands
+        self.problem.check_memory(self.num_islands)
+        self.budget.expect(self.problem.sweep_seconds)
+        self.first_budget = stored["first_budget"] if stored else self.budget.left()
+        self.eager = stored["eager"] if stored else self.target is not None
+        self.limited = stored["limited"] if stored else self.budget.limited
+        strategy = Strategy(self.problem, starts is not None, self.limited, self.eager)
+        self.rounds = strategy.rounds(self.first_budget)
+        self.round: Round = next(self.rounds)
+        self.outcomes: list[Outcome] = []
+        self.live: Progress | None = None
+        self.seen: Any = None  # the last look of a survey
+        self.latest = starts  # the states that the last round ended with, best first
+        self.incumbent = None if starts is None else take(starts, slice(1))
+        self._islands: dict[Method, Islands] = {}
+        seconds = _LOOK_SECONDS if self.elite.feasible is None else _LOOK_SECONDS / 16
+        self.look_every = max(int(seconds / self.problem.sweep_seconds), 8)
+        if stored:
+            self._restore(stored)
+
+    @property
+    def islands(self) -> Islands:
+        method = self.round.method
+        if method not in self._islands:
+            # Of the softened models only the latest is wanted again.
+            self._islands = {m: i for m, i in self._islands.items() if m.penalty == math.inf}
+            self._islands[method] = self.problem.islands(method, self.num_islands)
+        return self._islands[method]
+
+    def advance(self, steps: int) -> int:
+        live = self.live or self._begin()
+        began = self.budget.now()
+        next_look = min(live.stops[-1], (live.done // self.look_every + 1) * self.look_every)
+        if self.round.surveys:
+            next_look = live.stops[live.stops > live.done][0]
+        taken = int(min(steps, next_look - live.done))
+        self.islands.advance(live.done, self._legs(live, live.done + taken))
+        live.done += taken
+        if live.done == next_look < live.stops[-1]:
+            self._glance(live)
+        self.budget.spend(taken, self.budget.now() - began)
+        if live.done == live.stops[-1]:
+            self._conclude(live)
+        elif self.budget.deadline < math.inf:
+            self._fit(live)
+        return taken
+
+    def wind_up(self) -> None:
+        """Take what the chains have found since the last look."""
+        if self.live is None and not self.outcomes and not self.elite.history:
+            self._begin()
+        if self.live is not None and not self.elite.reaches(self.target):
+            self._offer_best(self.islands.look(), self.elite.size)
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, len(self.outcomes), self.budget.sweeps])
+
+    def _begin(self) -> Progress:
+        planned, budget, islands, began = self.round, self.budget, self.islands, self.budget.now()
+        if planned.origin == "random":
+            states = self.problem.random_states(islands.count * islands.lanes, self._rng())
+        else:
+            states = self.latest if planned.origin == "latest" else self.incumbent
+        if islands.start(self.seed, len(self.outcomes), self.problem.padded(states)):
+            budget.excuse_compiling(began)
+        self.methods[planned.method.name] = None
+        if planned.method.penalty < math.inf:
+            self.methods["softened penalties"] = None
+        self.seen = islands.look() if planned.surveys else None
+        sweeps, until, now = min(planned.sweeps, budget.left()), budget.deadline, budget.now()
+        if planned.share is not None:
+            sweeps, until = planned.share * budget.left(), now + planned.share * (until - now)
+        stops = np.linspace(0, max(int(sweeps), 1), len(planned.betas) + 1)[1:]
+        self.live = Progress(stops.astype(np.int64), until)
+        return self.live
+
+    def _fit(self, live: Progress) -> None:
+        """Spread the remaining stages over the time that is left for them."""
+        planned, possible = live.stops[-1] - live.done, max(int(self.budget.left(live.until)), 1)
+        if possible < planned or self.round.share is not None:
+            ahead = live.stops > live.done
+            rest = (live.stops[ahead] - live.done) / planned * possible
+            live.stops[ahead] = live.done + rest.astype(np.int64)
+
+    def _legs(self, live: Progress, stop: int) -> list[Leg]:
+        starts = np.concatenate([[0], live.stops[:-1]])
+        stages = np.flatnonzero(live.stops > starts)
+        starts, stops, betas = starts[stages], live.stops[stages], self.round.betas[stages]
+        if self.round.method == BIFURCATION:  # its stages give totals, not rates
+            betas = np.diff(np.cumsum(self.round.betas)[stages], prepend=0) / (stops - starts)
+        strength = self.round.selection if self.elite.feasible is None else 0
+        selection = strength * np.diff(np.minimum(betas, 1e37), prepend=min(betas[0], 1e37))
+        # The last stages only quench, and merging needs the chains to end different.
+        selection *= (starts >= live.done) & (stages < len(live.stops) - 4)
+        sweeps = np.minimum(stops, stop) - np.maximum(starts, live.done)
+        return [Leg(*leg) for leg in zip(sweeps, betas, selection, strict=True) if leg[0] > 0]
+
+    def _glance(self, live: Progress) -> None:
+        look = self.islands.look()
+        self._read(live, look)
+        if self.elite.feasible or not self.round.surveys or len(live.readings) % 8 == 7:
+            self._offer_best(look, 1)
+
+    def _read(self, live: Progress, look: Look) -> None:
+        if self.round.surveys:
+            beta = self.round.betas[np.searchsorted(live.stops, live.done)]
+            reading = temperatures.read_stage(beta, self.seen, look, self.problem)
+            live.readings.append(reading)
+            self.seen = look
+
+    def _offer_best(self, look: Look, count: int) -> None:
+        if self.elite.feasible is None:
+            self.offer(self._ranked(look.best, count), self._rng())
+        else:  # any state may be the best feasible one
+            both = (self._ranked(chains, _MOST_MERGED * 4) for chains in (look.best, look.current))
+            self.offer(join(*both), self._rng())
+
+    def _ranked(self, chains: Chains, count: int) -> Any:
+        """Up to `count` distinct states, lowest first."""
+        order = np.argsort(chains.energies, kind="stable")[: 4 * count + 64 * (count > 1)]
+        return distinct(self.problem.unpadded(take(chains.states, order)), count)
+
+    def _conclude(self, live: Progress) -> None:
+        began, look, rng = self.budget.now(), self.islands.look(), self._rng()
+        self._read(live, look)
+        # A chain that began at the best state may have that as its best, which is no news.
+        is_current = self.round.origin == "best" or self.round.method == BIFURCATION
+        own = look.current if is_current else look.best
+        self.latest = self._ranked(own, _MOST_MERGED)
+        if self.round.origin == "best" or self.elite.feasible is not None:
+            self._offer_best(look, 1)
+        energy = self.offer(take(self.latest, slice(self.elite.size)), rng).min()
+        self._merge(live, rng)
+        order, penalties = np.argsort(own.energies, kind="stable"), self.problem.penalties
+        ranked = self.problem.unpadded(take(own.states, order[:_MOST_MERGED]))
+        self.budget.reserve = max(self.budget.now() - began, self.budget.reserve / 2)
+        self.live, self.seen = None, None
+        self._tell(
+            Outcome(
+                sweeps=live.done,
+                seconds=self.budget.now(),
+                left=self.budget.left(),
+                energy=energy,
+                best=self.elite.energy,
+                agreement=np.mean(own.energies == own.energies[order[0]]),
+                violations=np.zeros(0) if penalties is None else penalties.violation(ranked),
+                readings=live.readings,
+            )
+        )
+
+    def _merge(self, live: Progress, rng: np.random.Generator) -> None:
+        """Make the incumbent as good as the best state, and better where regions allow."""
+        if self.problem.merge_cost == math.inf or not len(self.elite.energies):
+            best = take(self.elite.states, slice(1)) if len(self.elite.energies) else self.latest
+            self.incumbent = self.problem.restrict(best)
+            return
+        affordable = int(live.done / self.problem.merge_cost / 2)
+        if self.budget.deadline < math.inf:
+            affordable = min(affordable, int(self.budget.overtime() / self.problem.merge_cost))
+        best = self.problem.restrict(self.elite.states[:1])
+        # The incumbent may have drifted from the best state along a plateau, and goes on from there.
+        drifted = [] if self.incumbent is None else [self.incumbent]
+        self.incumbent = self.problem.merge(join(*drifted, best, self.latest[:affordable]), rng)
+        before = self.elite.energy
+        if self.offer(self.incumbent, rng)[0] < before:
+            self.methods["region merging"] = None
+
+    def _tell(self, outcome: Outcome) -> None:
+        self.outcomes.append(outcome)
+        try:
+            self.round = self.rounds.send(outcome)
+        except StopIteration:
+            self.converged = True
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            **{name: getattr(self, name) for name in ("num_islands", "first_budget", "eager")},
+            "limited": self.limited,
+            "seconds": self.budget.now(),
+            "sweeps": self.budget.sweeps,
+            "elite": self.elite.snapshot(),
+            "methods": list(self.methods),
+            "outcomes": self.outcomes,
+            "latest": jax.tree.leaves(self.latest),
+            "incumbent": jax.tree.leaves(self.incumbent),
+            "live": self.live and vars(self.live),
+            "islands": self.live and self.islands.snapshot(),
+            "seen": jax.tree.leaves(self.seen),
+        }
+
+    def _restore(self, stored: dict[str, Any]) -> None:
+        for outcome in stored["outcomes"]:
+            self._tell(Outcome(*outcome))
+        self.elite.restore(stored["elite"])
+        self.methods = dict.fromkeys(stored["methods"])
+        state = jax.tree.structure(self.elite.states)
+        self.latest, self.incumbent = (
+            state.unflatten(stored[name]) if stored[name] else None
+            for name in ("latest", "incumbent")
+        )
+        if stored["live"]:
+            self._begin()
+            self.live = Progress(**stored["live"])
+            self.islands.restore(stored["islands"])
+            self.seen = jax.tree.structure(self.seen).unflatten(stored["seen"])
+        self.budget.resume(stored["seconds"], stored["sweeps"])

@@ -1,0 +1,149 @@
+"""`solve`: the lowest energy that can be found, with no tuning."""
+
+import math
+import warnings
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxanneal import checks, limits, storage
+from jaxanneal.driver.checkpoint import Checkpoint
+from jaxanneal.driver.devices import Devices
+from jaxanneal.driver.loop import drive
+from jaxanneal.formats import bqm
+from jaxanneal.models.base import Model, check_model
+from jaxanneal.solver import exhaustive
+from jaxanneal.solver.budget import Budget
+from jaxanneal.solver.elite import Elite, Feasible, take, widened
+from jaxanneal.solver.problem import as_problem
+from jaxanneal.solver.result import SolveResult, objective_of
+from jaxanneal.solver.search import Listing, Search
+
+_MOST_STATES = 10**4
+
+
+def solve(
+    model: Any,
+    *,
+    time_limit: float | None = None,
+    target: float | None = None,
+    feasible: Feasible | None = None,
+    initial_state: Any = None,
+    num_sweeps: int | None = None,
+    num_chains: int | None = None,
+    num_states: int = 10,
+    seed: int | None = None,
+    checkpoint: storage.FilePath | None = None,
+    progress: bool | None = None,
+) -> SolveResult:
+    """Search for a state of least energy. Ctrl-C returns the best so far.
+
+    Given `time_limit` or `num_sweeps`, it uses them up, unless it reaches `target` or proves a
+    state optimal. Given neither, it stops when more time is unlikely to help.
+
+    Args:
+        model: Any model, or a `dimod.BinaryQuadraticModel`.
+        time_limit: Seconds. A resumed search counts those that it has already had.
+        target: Stop at an objective this good, in the problem's own terms: a cut, for Max-Cut.
+        feasible: A Python function from one state to whether it is allowed. Only such states are
+            returned. It does not steer the chains, so the energy should favour them.
+        initial_state: One state or a batch to improve on. The result is never worse.
+        num_sweeps: Sweeps of each chain, over the whole search. With a seed and no time limit,
+            the result is then the same on any number of cores or devices.
+        num_chains: Rounded up to whole blocks. By default one block for each core or device, or
+            two blocks if `num_sweeps` is given.
+        num_states: How many of the best distinct states to keep.
+        seed: Up to 64 bits; by default a fresh one, which the result records.
+        checkpoint: A file to save to as it runs. The same call resumes from it.
+        progress: Whether to show a progress bar; by default, in a terminal or a notebook.
+    """
+    if time_limit is not None:
+        time_limit = checks.number("time_limit", time_limit, 0)
+    if num_sweeps is not None:
+        num_sweeps = checks.integer("num_sweeps", num_sweeps, 0, limits.STEPS)
+    budget = Budget(time_limit, num_sweeps)
+    model = bqm.from_bqm(model) if bqm.is_bqm(model) else check_model(model)
+    target = None if target is None else checks.number("target", target)
+    if num_chains is not None:
+        num_chains = checks.integer("num_chains", num_chains, 1, limits.CHAINS)
+    if feasible is not None and not callable(feasible):
+        raise TypeError(f"feasible must be a function of a state, got {checks.describe(feasible)}")
+    elite = Elite(model, checks.integer("num_states", num_states, 1, _MOST_STATES), feasible)
+    starts = _check_starts(model, initial_state)
+    saved = Checkpoint(
+        checkpoint,
+        lambda: {
+            "job": "solve",
+            "model": storage.digest(model),
+            "initial_state": storage.digest(starts),
+            "feasible": getattr(feasible, "__name__", feasible is not None),
+            "num_sweeps": num_sweeps,
+            "num_chains": num_chains,
+            "num_states": elite.size,
+            "limits": budget.limited,
+            "kind of device": jax.default_backend(),
+        },
+        seed,
+    )
+
+    # A toy is listed whole, which finds all its ties. A budget in sweeps asks for chains even so.
+    is_toy = exhaustive.is_listable(model)
+    problem = as_problem(model, plain=is_toy or feasible is not None)
+    if starts is not None:
+        order = np.argsort(elite.offer(starts, budget.now(), 0), kind="stable")
+        starts = problem.restrict(take(starts, order))
+    shared = problem, elite, budget, target, saved.seed
+    job: Listing | Search
+    if exhaustive.is_listable(problem.core) and not (
+        is_toy and problem.size and num_sweeps is not None
+    ):
+        job = Listing(*shared)
+    else:
+        devices = Devices.visible(jax.device_count())
+        count = devices.blocks_per_wave * devices.waves_at_once if num_sweeps is None else 2
+        count = count if num_chains is None else -(-num_chains // problem.lanes)
+        job = Search(*shared, num_islands=count, starts=starts, stored=saved.stored)
+    interrupted = drive(job, saved, progress) == "interrupted"
+    job.wind_up()
+
+    found = bool(len(elite.energies))
+    if not found:
+        warnings.warn("no feasible state was found", stacklevel=2)
+    energy = elite.energy if found else math.nan
+    seconds, sweeps, energies = np.reshape(elite.history, (-1, 3)).T
+    return SolveResult(
+        state=widened(take(elite.states, 0)) if found else None,
+        energy=energy,
+        objective=float(objective_of(model, energy)),
+        stop_reason="interrupted" if interrupted else job.stop_reason() or "time_limit",
+        optimal=found and job.converged and isinstance(job, Listing),
+        feasible=None if feasible is None else found,
+        states=widened(elite.states),
+        energies=elite.energies,
+        history_seconds=seconds,
+        history_sweeps=sweeps.astype(np.int64),
+        history_energies=energies,
+        seconds=budget.now(),
+        num_sweeps=budget.sweeps,
+        num_chains=job.num_islands * problem.lanes if isinstance(job, Search) else 0,
+        methods=tuple(job.methods),
+        model=model,
+        initial_state=initial_state,
+        target=target,
+        time_limit=time_limit,
+        seed=saved.seed,
+    )
+
+
+def _check_starts(model: Model, initial_state: Any) -> Any:
+    """The warm starts as one batch, or `None`."""
+    if initial_state is None:
+        return None
+    states = model.check_states("initial_state", initial_state)
+    batch = model.batch_shape(states)
+    if not math.prod(batch):
+        raise ValueError("initial_state holds no state")
+    return jax.tree.map(
+        lambda leaf: np.reshape(leaf, (math.prod(batch), *np.shape(leaf)[len(batch) :])), states
+    )

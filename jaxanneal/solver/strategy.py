@@ -1,0 +1,165 @@
+"""What to try next. The search is a series of rounds, each a cooling of all chains.
+
+`rounds` is a generator that is sent the outcome of each round that it yields. It decides from those
+outcomes alone, so sending it the same ones again brings it back to the same place.
+"""
+
+import itertools
+import math
+from collections.abc import Generator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxanneal.solver import bifurcation, temperatures
+from jaxanneal.solver.problem import ANNEALING, BIFURCATION, Method, Problem
+from jaxanneal.solver.temperatures import STAGES, Reading
+
+QUENCH = np.array([np.inf])
+_SURVEY_SWEEPS = 4  # at each temperature
+_FIRST_LENGTH = 200
+_SELECTION = 0.6  # of full population annealing, which soon leaves 32 chains one ancestor
+_REHEATS = (12, 45, 28, 60)  # the stages of the cooling that the best state is taken back to
+_LONGEST_SECONDS = 30.0  # no longer round is begun after this, unless a limit was given
+
+
+class Round(NamedTuple):
+    method: Method
+    betas: np.ndarray  # one for each equal share of the sweeps
+    sweeps: int
+    origin: str = "random"  # or the "best" state so far, or the "latest" states of the last round
+    selection: float = 0.0
+    share: float | None = None  # if given, take this much of what is left, in place of `sweeps`
+    surveys: bool = False
+
+
+class Outcome(NamedTuple):
+    sweeps: int
+    seconds: float  # since the search began
+    left: float  # sweeps that the limits still allow
+    energy: float  # the least that the round's own chains reached
+    best: float  # of the whole search
+    agreement: float  # the share of the chains that reached `best`
+    violations: np.ndarray  # the penalty part of each chain's energy, from the lowest energy up
+    readings: list[Reading]
+
+
+Rounds = Generator[Round, Outcome, None]
+
+
+class Strategy:
+    def __init__(self, problem: Problem, warm: bool, limited: bool, eager: bool) -> None:
+        """`limited`: there is a budget to spend. `eager`: a good state early may end the search."""
+        self.problem, self.warm, self.limited = problem, warm, limited
+        self.growth = 2 if eager or not limited else 4
+        self.annealing, self.leader = ANNEALING, BIFURCATION if problem.is_dense else ANNEALING
+        self.cooling = temperatures.hurried_betas(problem.core)
+        self.reheats, self.feasible_level = itertools.cycle(_REHEATS), math.inf
+        self.best, self.left, self.seconds = math.inf, math.inf, 0.0
+        self.spent = self.spent_at_best = 0
+
+    def rounds(self, budget: float) -> Rounds:
+        """`budget` is about how many sweeps there will be time for."""
+        self.left = budget
+        if self.warm:
+            yield from self._run(Round(ANNEALING, QUENCH, 4, "latest"))
+        if self.left > 1000:
+            survey = yield from self._survey(ANNEALING)
+            yield from self._soften(survey)
+        if self.warm:
+            yield from self._reheat(_FIRST_LENGTH, _FIRST_LENGTH)
+        length, agreements = _FIRST_LENGTH, []
+        while True:
+            is_last = self.left < 8 * length
+            outcome = yield from self._cool(length, is_last)
+            yield from self._reheat(outcome.sweeps, math.inf if is_last else outcome.sweeps / 2)
+            agreements.append(outcome.agreement if outcome.energy <= self.best else 0.0)
+            if not self.limited and self._converged(agreements, length):
+                return
+            length *= 1 if is_last else self.growth
+
+    def _run(self, planned: Round) -> Generator[Round, Outcome, Outcome]:
+        outcome = yield planned
+        self.spent += outcome.sweeps
+        self.left, self.seconds = outcome.left, outcome.seconds
+        if outcome.best < self.best:
+            self.best, self.spent_at_best = outcome.best, self.spent
+        return outcome
+
+    def _survey(self, method: Method) -> Generator[Round, Outcome, Outcome]:
+        penalties = self.problem.penalties
+        model = self.problem.core if method == ANNEALING else penalties.softened(method.penalty)
+        betas = temperatures.survey_betas(model)
+        planned = Round(method, betas, _SURVEY_SWEEPS * len(betas), surveys=True)
+        outcome = yield from self._run(planned)
+        if len(outcome.readings) == len(betas) and self._holds(outcome):
+            by_sites = self.problem.importance is not None
+            self.annealing, self.cooling = method, temperatures.cooling(outcome.readings, by_sites)
+        return outcome
+
+    def _holds(self, outcome: Outcome) -> bool:
+        """Whether the penalties were strong enough to keep the better chains feasible."""
+        better = outcome.violations[: len(outcome.violations) // 4]
+        return self.feasible_level == math.inf or better.max() <= self.feasible_level
+
+    def _soften(self, survey: Outcome) -> Rounds:
+        """Find by bisection the mildest penalty that still holds."""
+        penalties, violations = self.problem.penalties, survey.violations
+        # If few chains agree on the least penalty, meeting the constraints is itself the problem.
+        if penalties is None or np.mean(violations == violations.min()) < 1 / 8:
+            return
+        self.feasible_level, cost = violations.min(), np.abs(penalties.costs).max()
+        weak, strong = cost / 64, min(penalties.unit, cost * 4 * self.problem.size)
+        while strong > 1.5 * weak and self.left > 2000:
+            middle = math.sqrt(weak) * math.sqrt(strong)
+            outcome = yield from self._survey(ANNEALING._replace(penalty=middle))
+            weak, strong = (weak, middle) if self._holds(outcome) else (middle, strong)
+
+    def _cool(self, length: int, is_last: bool) -> Generator[Round, Outcome, Outcome]:
+        """Fresh chains, by the method that did best last time, after a shorter try of the other."""
+        share = (0.7 if self._merges() else 1.0) if is_last else None
+        if not self.problem.is_dense:
+            return (yield from self._anneal(length, share))
+        run = {ANNEALING: self._anneal, BIFURCATION: self._bifurcate}
+        other = ANNEALING if self.leader == BIFURCATION else BIFURCATION
+        tried = yield from run[other](int(min(max(length / 8, _FIRST_LENGTH), self.left / 8)), None)
+        outcome = yield from run[self.leader](length, share)
+        if tried.energy < outcome.energy:
+            self.leader = other
+        return outcome
+
+    def _anneal(self, length: int, share: float | None) -> Generator[Round, Outcome, Outcome]:
+        planned = Round(self.annealing, self.cooling, length, selection=_SELECTION, share=share)
+        outcome = yield from self._run(planned)
+        if not self._holds(outcome):  # slower cooling finds the gaps in a penalty
+            self.annealing = self.annealing._replace(penalty=1.25 * self.annealing.penalty)
+        return outcome
+
+    def _bifurcate(self, length: int, share: float | None) -> Generator[Round, Outcome, Outcome]:
+        planned = Round(BIFURCATION, bifurcation.flattening(STAGES), length, share=share)
+        outcome = yield from self._run(planned._replace(share=share and 0.97 * share))
+        # The particles saw rounded weights, and need not stop at a local minimum.
+        polished = yield from self._run(Round(ANNEALING, QUENCH, 4, "latest"))
+        return polished._replace(sweeps=outcome.sweeps)
+
+    def _merges(self) -> bool:
+        return self.problem.merge_cost < math.inf and not self.problem.is_dense
+
+    def _reheat(self, length: int, allowance: float) -> Rounds:
+        """Warm copies of the best state, cool them, and keep the regions that came out better."""
+        if not self._merges() and not self.warm:
+            return
+        sweeps, failures, stop = max(length // 16, _FIRST_LENGTH), 0, self.spent + allowance
+        while self.spent < stop and (failures < 2 or allowance == math.inf):
+            betas, before = self.cooling[next(self.reheats) :], self.best
+            yield from self._run(Round(self.annealing, betas, sweeps, "best"))
+            failures = 0 if self.best < before else failures + 1
+
+    def _converged(self, agreements: list[float], length: int) -> bool:
+        """Whether fresh chains keep finding the best state, or nothing has helped for long."""
+        if len(agreements) >= 3 and min(agreements[-3:]) >= 0.75:
+            return True
+        stale = self.spent >= 8 * self.spent_at_best
+        if stale and self.spent * self.problem.sweep_seconds >= 2:
+            return True
+        return self.seconds >= _LONGEST_SECONDS
