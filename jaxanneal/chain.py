@@ -19,9 +19,17 @@ class Tally(NamedTuple):
     """What a block has seen so far. Every array ends in the axis of the chains."""
 
     sums: tuple[sums.Sum, ...]  # Σ f(X_i), part by part
-    valid: jax.Array  # whether every β was a number ≥ 0
+    valid: jax.Array  # whether every β was a number ≥ 0, and the block is sound
     centre: Parts = ()  # f at the end of the burn-in
     squares: sums.Sum = ()  # Σ (f − centre)² since then, in units of the first part
+    states: Any = ()  # only in a report, and only if the process asks for them
+
+
+class Spread(NamedTuple):
+    """Asks for the variance along each chain."""
+
+    burn_in: Clock
+    ratios: tuple[float, ...]  # the parts' scales over the first's, so that squares stay in range
 
 
 class Chains(NamedTuple):
@@ -39,7 +47,8 @@ class Process:
     observable: Observable
     schedule: PerChain
     built_in_schedule: bool = field(metadata=STATIC)
-    burn_in: Clock | None = None  # given if the variance along each chain is wanted
+    spread: Spread | None = None
+    reports_states: bool = field(default=False, metadata=STATIC)
 
     def select(self, chains: Any) -> "Process":
         """The process of the chains at the given indices."""
@@ -53,7 +62,7 @@ class Process:
         block = self.kernel.start(stream, states)
         parts = jax.eval_shape(lambda: self.observable.measure(self.kernel, block, stream.lanes))
         tally = Tally(tuple(map(sums.zero, parts)), jnp.ones(stream.lanes, bool))
-        if self.burn_in is not None:
+        if self.spread is not None:
             centre = tuple(jnp.zeros(part.shape, part.dtype) for part in parts)
             tally = tally._replace(centre=centre, squares=sums.zero(centre[0].astype("f4")))
         return Chains(keys, block, tally)
@@ -75,6 +84,11 @@ class Process:
         (chains, _), kept = lax.scan(leg, (chains, now), stops)
         return chains, kept
 
+    def report(self, chains: Chains) -> Tally:
+        """What a job hears at a recorded step."""
+        states = self.kernel.read(chains.block) if self.reports_states else ()
+        return chains.tally._replace(states=states)
+
     def _loop(self, chains: Chains, now: Clock, stop: Clock) -> Chains:
         def step(carry: tuple[Any, Tally, Clock]) -> tuple[Any, Tally, Clock]:
             block, tally, clock = carry
@@ -90,24 +104,17 @@ class Process:
 
     def _observe(self, block: Any, tally: Tally, beta: jax.Array, stream: Stream) -> Tally:
         parts = self.observable.measure(self.kernel, block, stream.lanes)
-        tally = tally._replace(
-            sums=tuple(map(sums.add, tally.sums, parts)), valid=tally.valid & (beta >= 0)
-        )
-        if self.burn_in is None:
+        valid = tally.valid & (beta >= 0) & self.kernel.sound(block)
+        tally = tally._replace(sums=tuple(map(sums.add, tally.sums, parts)), valid=valid)
+        if self.spread is None:
             return tally
-        counting = self.burn_in.tick().before(stream.clock)
+        counting = self.spread.burn_in.tick().before(stream.clock)
         centre = tuple(jnp.where(counting, c, p) for c, p in zip(tally.centre, parts, strict=True))
-        scales = self.observable.readout(self.kernel).scales
         deviation = sum(
             (part - middle).astype(jnp.float32) * jnp.float32(ratio)
-            for part, middle, ratio in zip(parts, centre, relative_scales(scales), strict=True)
+            for part, middle, ratio in zip(parts, centre, self.spread.ratios, strict=True)
         )
         return tally._replace(centre=centre, squares=sums.add(tally.squares, jnp.square(deviation)))
-
-
-def relative_scales(scales: tuple[Any, ...]) -> list[Any]:
-    """Scales in units of the first, so that squares stay in range whatever the size of weights."""
-    return [1.0, *(scale / jnp.where(scales[0] == 0, 1, scales[0]) for scale in scales[1:])]
 
 
 def total(readout: Readout, parts: tuple[sums.Sum, ...], dtype: Any) -> Any:

@@ -6,12 +6,11 @@ the file format: renaming or removing one needs a new `FORMAT_VERSION` and a mig
 """
 
 import dataclasses
+import glob
 import hashlib
 import json
 import os
 import secrets
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,7 +42,7 @@ def check_writable(path: FilePath) -> None:
     try:
         scratch = _scratch_beside(path)
         scratch.touch(exist_ok=False)
-        scratch.unlink()
+        scratch.unlink(missing_ok=True)
     except OSError as error:
         raise ValueError(f"cannot write {path}: {error.strerror}") from None
 
@@ -74,14 +73,13 @@ def write(path: FilePath, value: Any) -> None:
 
 def read(path: FilePath, class_of: Callable[[str], type]) -> Any:
     """The value stored in `path`; `class_of` gives the dataclass of a `kind`."""
-    damage = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError)
     with open(path, "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
                 document = json.loads(arrays["document"].tobytes())
                 if document["version"] <= FORMAT_VERSION:
                     return _decode(document["value"], arrays, class_of)
-        except damage as error:
+        except Exception as error:  # damage surfaces as almost any kind, from zipfile or NumPy
             raise ValueError(f"{path} is damaged or was not saved by jaxanneal: {error}") from None
     raise ValueError(
         f"{path} has format version {document['version']}, but this jaxanneal reads up to "
@@ -97,6 +95,13 @@ def digest(value: Any) -> str:
         hashed.update(f"{array.dtype}{array.shape}".encode())
         hashed.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return hashed.hexdigest()
+
+
+def remove_unfinished(path: FilePath) -> None:
+    """Delete what killed processes left behind while they were writing `path`."""
+    path = Path(path).resolve()
+    for scratch in path.parent.glob(f".{glob.escape(path.name[:100])}.????????.tmp"):
+        scratch.unlink(missing_ok=True)
 
 
 def _scratch_beside(path: Path) -> Path:
@@ -120,7 +125,9 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         return {"dict": [[_encode(k, arrays), _encode(v, arrays)] for k, v in value.items()]}
     for name, collection in _COLLECTIONS.items():
         if isinstance(value, collection):
-            return {name: [_encode(item, arrays) for item in value]}
+            items = [_encode(item, arrays) for item in value]
+            # A set's order changes from one process to the next, and a digest must not.
+            return {name: sorted(items, key=json.dumps) if collection is frozenset else items}
     if dataclasses.is_dataclass(value) and isinstance(getattr(value, "kind", None), str):
         names = [field.name for field in dataclasses.fields(value) if field.init]
         fields = {name: _encode(getattr(value, name), arrays) for name in names}

@@ -1,9 +1,10 @@
 """The command line. No module here imports JAX at its top, so that `--help` answers at once."""
 
+import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -16,8 +17,29 @@ app.command()(network.network)
 
 
 @app.callback()
-def _commands() -> None:
+def _commands(
+    distributed: Annotated[
+        bool, typer.Option("--distributed", help="Join the other tasks of a Slurm or MPI job.")
+    ] = False,
+    coordinator: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Join other hosts, through host 0.")
+    ] = None,
+    num_hosts: Annotated[int | None, typer.Option(min=1, help="With --coordinator.")] = None,
+    host_id: Annotated[int | None, typer.Option(min=0, help="With --coordinator; from 0.")] = None,
+) -> None:
     """Simulated annealing on JAX, with error bars and the laws that cover them."""
+    by_hand = coordinator, num_hosts, host_id
+    if by_hand.count(None) not in (0, 3):
+        raise ValueError("--coordinator, --num-hosts and --host-id go together")
+    if num_hosts and host_id and host_id >= num_hosts:
+        raise ValueError(f"--host-id counts from 0, so it must be below {num_hosts}")
+    if distributed or coordinator:
+        import jax
+
+        # The CPU transport greets on standard output, which belongs to the result.
+        sys.stdout = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
+        jax.distributed.initialize(*by_hand, cluster_detection_method=coordinator and "deactivate")
 
 
 def main(args: Sequence[str] | None = None) -> None:

@@ -51,6 +51,10 @@ def report(
     result: Any, as_json: bool, out: Path | None = None, plot: Path | None = None, **extra: Any
 ) -> None:
     """Print `result`, then save it and its figure. `extra` adds fields to the JSON."""
+    import jax
+
+    if jax.process_index() > 0:  # every host holds the same result
+        return
     print(json.dumps(plain(result) | plain(extra), allow_nan=False) if as_json else result)
     if out is not None:
         result.save(out)

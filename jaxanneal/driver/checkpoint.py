@@ -61,4 +61,5 @@ class Checkpoint:
     def write(self, snapshot: Any) -> None:
         if self.path is not None and jax.process_index() == 0:
             content = {"settings": self.settings, "seed": self.seed, "snapshot": snapshot}
+            storage.remove_unfinished(self.path)
             storage.write(self.path, content)

@@ -11,11 +11,13 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax import lax
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jaxanneal.cores import usable_cores
 
 AXIS = "devices"
+_SPLIT_ENTRIES = 2**12
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,17 @@ class Devices:
     split: bool = False
 
     @staticmethod
-    def visible(num_blocks: int) -> "Devices":
-        """All devices, or on one host as many as there are blocks."""
-        devices = jax.devices()[: num_blocks if jax.process_count() == 1 else None]
-        return Devices(Mesh(np.array(devices), (AXIS,)))
+    def visible(num_blocks: int, splits: bool = False) -> "Devices":
+        """All devices, or on one host as many as there is work for.
+
+        Blocks that `splits` are spread over the devices if there are too few to go round.
+        """
+        devices = jax.devices()
+        split = splits and num_blocks < len(devices)
+        if jax.process_count() == 1:
+            # Sides are usually powers of two, and an axis splits only into equal parts.
+            devices = devices[: 2 ** (len(devices).bit_length() - 1) if split else num_blocks]
+        return Devices(Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,)), split)
 
     @property
     def blocks_per_wave(self) -> int:
@@ -47,22 +56,19 @@ class Devices:
 
     def replicate(self, tree: Any) -> Any:
         """What all blocks share, on every device."""
-        return self._put(tree, PartitionSpec())
+        return _put(tree, lambda leaf: NamedSharding(self.mesh, PartitionSpec()))
 
     def scatter(self, wave: Any) -> Any:
         """A wave from the host, each block on its device."""
-        return self._put(wave, PartitionSpec() if self.split else PartitionSpec(AXIS))
+        return _put(wave, self.sharding_of)
 
-    def _put(self, tree: Any, spec: PartitionSpec) -> Any:
-        sharding = NamedSharding(self.mesh, spec)
-        if jax.process_count() == 1:
-            return jax.device_put(tree, sharding)
-
-        def local_parts(leaf: Any) -> jax.Array:
-            leaf = np.asarray(leaf)
-            return jax.make_array_from_callback(leaf.shape, sharding, lambda index: leaf[index])
-
-        return jax.tree.map(local_parts, tree)
+    def sharding_of(self, leaf: Any) -> NamedSharding:
+        """Where an array of a wave lives. A split block's large arrays divide along one axis."""
+        if not self.split:
+            return NamedSharding(self.mesh, PartitionSpec(AXIS))
+        even = [k for k, side in enumerate(leaf.shape) if side % self.mesh.size == 0]
+        spec = [*[None] * even[0], AXIS] if even and leaf.size >= _SPLIT_ENTRIES else []
+        return NamedSharding(self.mesh, PartitionSpec(*spec))
 
     def gather(self, wave: Any) -> Any:
         """A wave as NumPy arrays, whole on every host."""
@@ -82,7 +88,7 @@ class Devices:
             yield from map(work, waves)
             return
         # JAX's settings are per thread, and those of the caller's scope must hold for its work.
-        x64 = jax.config.read("jax_enable_x64")
+        x64 = jax.enable_x64.value
 
         def finish(wave: Any) -> Any:
             with jax.enable_x64(x64):
@@ -95,13 +101,30 @@ class Devices:
             pool.shutdown(cancel_futures=True)
 
 
+def _put(tree: Any, sharding_of: Callable[[Any], NamedSharding]) -> Any:
+    def local_parts(leaf: Any) -> jax.Array:
+        leaf = np.asarray(leaf)
+        return jax.make_array_from_callback(
+            leaf.shape, sharding_of(leaf), lambda index: leaf[index]
+        )
+
+    # A model's float64 scales may overflow on the way, but then only the host's copy is read.
+    with np.errstate(over="ignore"):
+        if jax.process_count() == 1:
+            return jax.device_put(tree, jax.tree.map(sharding_of, tree))
+        return jax.tree.map(local_parts, tree)
+
+
 @cache
 def _compiled(devices: Devices, function: Callable[[Any, Any], Any], donate: bool) -> Any:
-    def on_one_device(shared: Any, wave: Any) -> Any:
+    def on_one_block(shared: Any, wave: Any) -> Any:
         result = function(shared, jax.tree.map(lambda leaf: leaf[0], wave))
-        return jax.tree.map(lambda leaf: leaf[None], result)
+        result = jax.tree.map(lambda leaf: leaf[None], result)
+        if devices.split:  # XLA then partitions all that leads to these arrays
+            return lax.with_sharding_constraint(result, jax.tree.map(devices.sharding_of, result))
+        return result
 
-    run = on_one_device
+    run = on_one_block
     if devices.blocks_per_wave > 1:
         whole, by_block = PartitionSpec(), PartitionSpec(AXIS)
         run = jax.shard_map(

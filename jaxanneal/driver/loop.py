@@ -1,8 +1,8 @@
 """The loop that cuts a job into chunks, and between them listens, reports and saves."""
 
-import time
 import warnings
 from contextlib import closing
+from time import monotonic
 from typing import Any, Protocol
 
 from jaxanneal.driver.checkpoint import Checkpoint
@@ -39,12 +39,12 @@ def drive(
     """Run `job`, and say why it stopped: `"finished"`, `"interrupted"` or `"time_limit"`."""
     saving = checkpoint.path is not None
     with deferred_stop(saving) as signals, closing(ProgressBar(job.title, progress)) as bar:
-        started, steps, reason = time.monotonic(), job.first_chunk, "finished"
+        started, steps, reason = monotonic(), job.first_chunk, "finished"
         save_at, unsaved = started + CHECKPOINT_SECONDS, False
         while not job.finished():
-            before = time.monotonic()
+            before = monotonic()
             taken, unsaved = job.advance(steps), saving
-            now = time.monotonic()
+            now = monotonic()
             left = CHUNK_SECONDS if time_limit is None else started + time_limit - now
             # Hosts must pause at the same steps, so the slowest clock and any signal count for all.
             seconds, overdue, save_now, stop = greatest_over_hosts(
@@ -56,8 +56,8 @@ def drive(
             bar.update(*job.progress())
             if saving and save_now:
                 _save(job, checkpoint)
-                cost, unsaved = time.monotonic() - now, False
-                save_at = time.monotonic() + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
+                cost, unsaved = monotonic() - now, False
+                save_at = monotonic() + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
             affordable = taken * min(CHUNK_SECONDS, -overdue) / max(seconds, 1e-6)
             steps = max(min(int(affordable), 32 * taken), 1)
         if unsaved:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from jaxanneal import checks
 from jaxanneal.driver.devices import Devices, greatest_over_hosts
 
 _WORKING_COPIES = 4  # of a block while it runs: its input, its output and XLA's temporaries
@@ -20,6 +21,7 @@ def waves_that_fit(
 
     `limit` caps the bytes on this host, and on each accelerator.
     """
+    limit = None if limit is None else checks.number("memory_limit", limit, 1)
     # CPU devices all draw on the host's memory.
     sharing = len(devices.mesh.local_devices) if devices.on_cpu else 1
     wave_bytes = max(block_bytes * sharing // (devices.mesh.size if devices.split else 1), 1)

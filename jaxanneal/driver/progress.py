@@ -28,7 +28,7 @@ class ProgressBar:
         total = None if fraction is None else 1
         self._bar.update(self._bar.task_ids[0], total=total, completed=fraction, status=status)
         if self._in_notebook:
-            self._cell.update(self._bar.get_renderable())
+            self._cell.update(self._bar.make_tasks_table(self._bar.tasks))
         else:
             self._bar.refresh()
 
@@ -56,6 +56,6 @@ class ProgressBar:
             # rich's own live display needs ipywidgets, and a display handle does not.
             from IPython.display import display
 
-            self._cell = display(self._bar.get_renderable(), display_id=True)
+            self._cell = display(self._bar.make_tasks_table(self._bar.tasks), display_id=True)
         else:
             self._bar.start()

@@ -1,6 +1,7 @@
 """What a kernel offers to `chain`: one transition of a block of chains, in its own layout."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -18,6 +19,7 @@ class Readout(NamedTuple):
     scales: tuple[Any, ...]
 
 
+@dataclass(frozen=True)
 class Kernel(ABC):
     """A frozen dataclass and a pytree. The chains of a block are the last axis of every array.
 
@@ -27,6 +29,17 @@ class Kernel(ABC):
     name: ClassVar[str]
     # Whether `step` and `measure` may run inside `as_one_kernel`.
     fusable: ClassVar[bool] = False
+    fault: ClassVar[str | None] = None  # what went wrong, if a block is not `sound`
+    # JAX takes two dataclasses with like fields for one pytree, and would run the other's program.
+    own_class: Any = field(default=None, kw_only=True, repr=False, metadata=STATIC)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "own_class", type(self))
+
+    @property
+    def splits(self) -> bool:
+        """Whether one block is large and regular enough to be spread over several devices."""
+        return False
 
     @abstractmethod
     def block_size(self, num_chains: int) -> int:
@@ -51,6 +64,15 @@ class Kernel(ABC):
     @abstractmethod
     def readout(self) -> Readout:
         """What the parts from `measure` stand for; float64 unless the kernel is traced."""
+
+    def sound(self, block: Any) -> Any:
+        """Whether the user's functions have given each chain nothing but lawful values."""
+        return True
+
+
+def where_chains(chosen: jax.Array, these: Any, others: Any) -> Any:
+    """Two like pytrees merged: `these` in the chosen chains, and `others` in the rest."""
+    return jax.tree.map(lambda a, b: jax.numpy.where(chosen, a, b), these, others)
 
 
 def even_blocks(num_chains: int, widest: int, multiple: int = 1) -> int:

@@ -23,6 +23,7 @@ from jaxanneal.kernels.randomness import U32, Stream
 from jaxanneal.models.lattice import UniformLattice, tiling
 
 Colours = tuple[jax.Array, jax.Array]
+SPLIT_SITES = 2**22  # below this, trading edge rows costs more than a device adds
 
 
 @jax.tree_util.register_dataclass
@@ -45,6 +46,10 @@ class BitLattice(Kernel):
     @property
     def word_shape(self) -> tuple[int, ...]:
         return (self.tile_shape[0] // 2, *self.tile_shape[1:])
+
+    @property
+    def splits(self) -> bool:
+        return self.model.num_sites >= SPLIT_SITES
 
     def block_size(self, num_chains: int) -> int:
         words = math.prod(self.tile_shape)

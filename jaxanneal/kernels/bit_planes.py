@@ -28,7 +28,7 @@ def bernoulli_bits(
     heads, level = jnp.zeros_like(words[0]), ~jnp.zeros_like(words[0])
     # Compare 32 uniforms with their chances at once, from the most significant bit down.
     for plane, word in enumerate(words[:PLANES]):
-        bits = [U32(0) - ((chance >> U32(31 - plane)) & U32(1)) for chance in chances]
+        bits = [spread((chance >> U32(31 - plane)) & U32(1)) for chance in chances]
         threshold = union(case & bit for case, bit in zip(cases, bits, strict=True))
         heads |= level & threshold & ~word
         level &= ~(threshold ^ word)
@@ -50,7 +50,7 @@ def bernoulli_bits(
 
 def spread(condition: jax.Array) -> jax.Array:
     """A word of ones where `condition` holds, and of zeros elsewhere."""
-    return U32(0) - condition.astype(U32)
+    return -jnp.asarray(condition, U32)
 
 
 def union(masks: Iterable[jax.Array]) -> jax.Array:

@@ -1,14 +1,33 @@
 """Random words as a pure function of (chain, step, place), so no generator state is carried."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+
+from jaxanneal.kernels.high_product import high_product
 
 U32 = np.uint32
 Words = tuple[jax.Array, ...]
+_FACTORS = 0xD2511F53, 0xCD9E8D57
+
+
+@partial(jax.jit, static_argnames="rounds", inline=True)  # traced once, however often it is used
+def _rounds(key: Words, counter: Words, rounds: int) -> Words:
+    k0, k1 = key
+    x0, x1, x2, x3 = jnp.broadcast_arrays(*counter)
+    for _ in range(rounds):
+        high0, high2 = high_product(x0, _FACTORS[0]), high_product(x2, _FACTORS[1])
+        x0, x1, x2, x3 = (
+            high2 ^ x1 ^ k0,
+            U32(_FACTORS[1]) * x2,
+            high0 ^ x3 ^ k1,
+            U32(_FACTORS[0]) * x0,
+        )
+        k0, k1 = k0 + U32(0x9E3779B9), k1 + U32(0xBB67AE85)
+    return x0, x1, x2, x3
 
 
 def philox(key: Any, counter: Any, rounds: int = 7) -> Words:
@@ -16,13 +35,8 @@ def philox(key: Any, counter: Any, rounds: int = 7) -> Words:
 
     Seven rounds are the fewest that its authors found to pass BigCrush.
     """
-    k0, k1 = key
-    x0, x1, x2, x3 = jnp.broadcast_arrays(*(jnp.asarray(word, U32) for word in counter))
-    for _ in range(rounds):
-        m0, m1 = lax.full_like(x0, U32(0xD2511F53)), lax.full_like(x2, U32(0xCD9E8D57))
-        x0, x1, x2, x3 = lax.mulhi(m1, x2) ^ x1 ^ k0, m1 * x2, lax.mulhi(m0, x0) ^ x3 ^ k1, m0 * x0
-        k0, k1 = k0 + U32(0x9E3779B9), k1 + U32(0xBB67AE85)
-    return x0, x1, x2, x3
+    key, counter = (tuple(jnp.asarray(word, U32) for word in part) for part in (key, counter))
+    return _rounds(key, counter, rounds)
 
 
 def seed_words(seed: int) -> np.ndarray:
@@ -48,7 +62,7 @@ class Clock(NamedTuple):
         return Clock((steps % 2**32).astype(U32), (steps >> 32).astype(U32))
 
     def tick(self) -> "Clock":
-        low = self.low + U32(1)
+        low = jnp.asarray(self.low) + U32(1)
         return Clock(low, self.high + (low == 0).astype(U32))
 
     def before(self, other: "Clock") -> jax.Array:

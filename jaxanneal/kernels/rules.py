@@ -15,7 +15,7 @@ _ROUNDER = 1.5 * 2**23  # adding this leaves a float32's nearest integer in its 
 
 
 def exp2(x: jax.Array) -> jax.Array:
-    """2^x for x ≥ 0, capped at 2^96. It skips the cases that `jnp.exp` spends its time on."""
+    """2^x for x ≥ −96, capped at 2^96. It skips the cases that `jnp.exp` spends its time on."""
     x = jnp.where(x < 96, x, np.float32(96))
     whole = lax.bitcast_convert_type(x + _ROUNDER, jnp.int32)
     fraction = x - (whole - np.float32(_ROUNDER).view(np.int32)).astype(jnp.float32)
@@ -24,6 +24,14 @@ def exp2(x: jax.Array) -> jax.Array:
         power = power * fraction + coefficient
     scaled = lax.bitcast_convert_type(power, jnp.int32) + (whole << 23)
     return lax.bitcast_convert_type(scaled, jnp.float32)
+
+
+def base2_rate(beta: jax.Array, root_unit: Any) -> jax.Array:
+    """β per unit of energy, in base 2, where the unit is `root_unit` squared."""
+    root = jnp.asarray(root_unit, jnp.float32)
+    # The barrier stops XLA from multiplying the roots first. The cap makes ∞ · 0 a tie.
+    rate = lax.optimization_barrier(beta * root) * (root * np.float32(np.log2(np.e)))
+    return jnp.minimum(rate, 1e30)
 
 
 class HeatBath(NamedTuple):
@@ -89,7 +97,8 @@ class Forced(NamedTuple):
     up: jax.Array  # (n, lanes) bool
 
     def goes_up(self, row: jax.Array, field: jax.Array, up: jax.Array) -> jax.Array:
-        return self.up[row.reshape(row.shape[:1])]
+        # Using the field orders its reads before this write; otherwise XLA copies all spins.
+        return self.up[row.reshape(row.shape[:1])] & jnp.isfinite(field)
 
 
 Rule = HeatBath | HeatBathAhead | Metropolis | MetropolisAhead | Forced

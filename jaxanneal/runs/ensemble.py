@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from jaxanneal.chain import Tally
+from jaxanneal.chain import Process, Tally
 from jaxanneal.driver import memory
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.devices import Devices
@@ -16,6 +16,7 @@ from jaxanneal.kernels.randomness import Clock, seed_words
 from jaxanneal.runs import blocks
 from jaxanneal.runs.plan import Plan
 
+FIRST_CHUNK_UPDATES = 2**23
 _MOST_STOPS = 32  # in one compiled call
 
 
@@ -55,48 +56,53 @@ class Cohort:
 
 
 class Ensemble:
-    """Runs the chains of `plan` to `num_steps`, in as few batches as memory allows."""
+    """Runs the chains of `plan` to `num_steps`, in as few batches as memory allows.
+
+    Set `recorder` before driving it. It comes second, so that a job whose result of `result_bytes`
+    would not fit is refused before anything is allocated.
+    """
 
     title = "Annealing"
+    recorder: Recorder
 
     def __init__(
-        self, plan: Plan, num_steps: int, seed: int, result_bytes: int, memory_limit: float | None
+        self,
+        plan: Plan,
+        num_steps: int,
+        saved: Checkpoint,
+        result_bytes: int,
+        memory_limit: float | None,
     ) -> None:
-        self.plan, self.num_steps, self.seed = plan, num_steps, seed
+        self.plan, self.num_steps, self.seed = plan, num_steps, saved.seed
         num_blocks = -(-plan.total_chains // plan.lanes)
-        self.devices = Devices.visible(num_blocks)
+        self.devices = Devices.visible(num_blocks, plan.process.kernel.splits)
         lanes = jax.ShapeDtypeStruct((plan.lanes,), np.uint32)
         members = blocks.Members(lanes, lanes, None, None)
-        block = jax.eval_shape(blocks.start, (plan.process, seed_words(seed)), members)
+        block = jax.eval_shape(blocks.start, (plan.process, seed_words(self.seed)), members)
         self.tally_structure = jax.tree.structure(block.chains.tally)
-        self.num_stops = int(np.clip(2**22 // _bytes(block.chains.tally), 1, _MOST_STOPS))
+        report_bytes = _bytes(jax.eval_shape(Process.report, plan.process, block.chains))
+        self.num_stops = int(np.clip(2**22 // report_bytes, 1, _MOST_STOPS))
+        block_bytes = _bytes(block) + self.num_stops * report_bytes
+        if saved.path is not None or not plan.observable.tracked:
+            block_bytes += 2 * plan.lanes * plan.state_size  # states leave the kernel's layout
         wave_size = plan.lanes * self.devices.blocks_per_wave
+        num_waves = -(-plan.total_chains // wave_size)
         self.batch_size = wave_size * memory.waves_that_fit(
-            self.devices,
-            -(-plan.total_chains // wave_size),
-            _bytes(block) + self.num_stops * _bytes(block.chains.tally),
-            _bytes(plan.process),
-            result_bytes,
-            memory_limit,
+            self.devices, num_waves, block_bytes, _bytes(plan.process), result_bytes, memory_limit
         )
         held = min(self.batch_size, plan.total_chains)
-        self.first_chunk = max(2**23 // (held * max(plan.state_size, 16)), 1)
+        self.first_chunk = max(FIRST_CHUNK_UPDATES // (held * max(plan.state_size, 16)), 1)
         self.process = self.devices.replicate(plan.process)
-        self.done: list[Cohort] = []
-        self.waiting = [Cohort(range(plan.total_chains))]
+
+        cohorts = [Cohort(range(plan.total_chains))]
+        if saved.stored is not None:
+            if saved.stored["readout"] != list(plan.readout.scales):
+                raise saved.refusal("its sums are in other units")
+            cohorts = [Cohort(**fields) for fields in saved.stored["cohorts"]]
+        self.done = [cohort for cohort in cohorts if cohort.recorded == num_steps]
+        self.waiting = cohorts[len(self.done) :]
         self.live: Cohort | None = None  # its states are in `waves`
         self.waves: list[Any] = []
-
-    def attach(self, recorder: Recorder, checkpoint: Checkpoint) -> None:
-        """Report to `recorder`, from where `checkpoint` left off."""
-        self.recorder = recorder
-        if checkpoint.stored is None:
-            return
-        if checkpoint.stored["readout"] != list(self.plan.readout.scales):
-            raise checkpoint.refusal("its sums are in other units")
-        cohorts = [Cohort(**fields) for fields in checkpoint.stored["cohorts"]]
-        self.done = [cohort for cohort in cohorts if cohort.recorded == self.num_steps]
-        self.waiting = cohorts[len(self.done) :]
 
     def finished(self) -> bool:
         return not self.waiting and (self.live is None or self.live.step == self.num_steps)
@@ -118,7 +124,7 @@ class Ensemble:
         for index, (self.waves[index], tallies) in enumerate(results):
             for chains, tally in self._by_block(index, tallies if len(records) else None, -1):
                 if not tally.valid.all():
-                    raise ValueError(f"schedule gave a β that is negative or NaN by step {stop}")
+                    raise ValueError(f"{self.plan.fault} by step {stop}")
                 tally = jax.tree.map(lambda leaf: leaf[: len(records)], tally)
                 self.recorder.absorb(records, chains, tally)
         jax.block_until_ready(self.waves)
@@ -211,7 +217,9 @@ class Ensemble:
 
 
 def _bytes(tree: Any) -> int:
-    return sum(np.size(leaf) * np.result_type(leaf).itemsize for leaf in jax.tree.leaves(tree))
+    return sum(
+        np.size(leaf) * jax.numpy.result_type(leaf).itemsize for leaf in jax.tree.leaves(tree)
+    )
 
 
 def _join(parts: list[list[np.ndarray]], axis: int) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxanneal import checks, limits, storage
-from jaxanneal.chain import Process
+from jaxanneal.chain import Process, Spread
 from jaxanneal.functions import PerChain
 from jaxanneal.kernels.base import Readout
 from jaxanneal.kernels.choose import check_kernel, choose_kernel
@@ -31,6 +31,7 @@ class Plan:
     num_chains: int
     initial_state: Any  # None, one state, one for each chain, or one for each group and chain
     burn_in: int | None
+    reports_states: bool = False
 
     @staticmethod
     def checked(
@@ -44,6 +45,7 @@ class Plan:
         *,
         built_in_schedule: bool = True,
         burn_in: int | None = None,
+        reports_states: bool = False,
     ) -> "Plan":
         """`schedule` is a pytree that holds the array `temperatures` itself as a leaf."""
         num_groups = len(temperatures)
@@ -74,6 +76,7 @@ class Plan:
             num_chains,
             initial_state,
             burn_in,
+            reports_states,
         )
 
     @property
@@ -87,8 +90,18 @@ class Plan:
     @cached_property
     def process(self) -> Process:
         kernel = choose_kernel(self.model, self.kernel, self.total_chains, self.observable.tracked)
-        burn_in = None if self.burn_in is None else Clock.at(self.burn_in)
-        return Process(kernel, self.observable, self.schedule, self.built_in_schedule, burn_in)
+        spread = None
+        if self.burn_in is not None:
+            first, *rest = self.observable.readout(kernel).scales
+            spread = Spread(Clock.at(self.burn_in), (1.0, *(float(s / (first or 1)) for s in rest)))
+        return Process(
+            kernel,
+            self.observable,
+            self.schedule,
+            self.built_in_schedule,
+            spread,
+            self.reports_states,
+        )
 
     @cached_property
     def lanes(self) -> int:
@@ -101,6 +114,14 @@ class Plan:
         """The observable's offset and scales, in float64."""
         offset, scales = self.observable.readout(self.process.kernel)
         return Readout(float(offset), tuple(map(float, scales)))
+
+    @property
+    def fault(self) -> str:
+        """Why a tally may not be valid."""
+        schedule, kernel = "schedule gave a β that is negative or NaN", self.process.kernel.fault
+        if kernel is None:
+            return schedule
+        return kernel if self.built_in_schedule else f"{kernel}, or {schedule},"
 
     def starts(self, chains: np.ndarray) -> Any:
         """The initial states of the chains with these numbers, or `None` for uniform draws."""

@@ -10,7 +10,8 @@ import numpy as np
 from jaxanneal import chain, checks, estimators, limits, schedules, storage, sums
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
-from jaxanneal.models.base import Model, check_model
+from jaxanneal.models.base import Model
+from jaxanneal.models.wrappers import replicated
 from jaxanneal.observables import ObservableLike, observable_name
 from jaxanneal.runs.ensemble import Ensemble
 from jaxanneal.runs.plan import Plan
@@ -27,6 +28,7 @@ def sample(
     observable: ObservableLike = "energy",
     initial_state: Any = None,
     kernel: str | None = None,
+    replicas: int = 1,
     seed: int | None = None,
     checkpoint: storage.FilePath | None = None,
     memory_limit: float | None = None,
@@ -50,8 +52,9 @@ def sample(
     burn_in = checks.integer("burn_in", num_steps if burn_in is None else burn_in)
     last = checks.integer("burn_in + num_steps", burn_in + num_steps, 1, limits.STEPS)
     cooling = schedules.constant(betas)
+    model = replicated(model, replicas)
     plan = Plan.checked(
-        check_model(model),
+        model,
         kernel,
         observable,
         cooling,
@@ -70,9 +73,9 @@ def sample(
         },
         seed,
     )
-    job = Ensemble(plan, last, saved.seed, _ChainSums.bytes_needed(plan), memory_limit)
+    job = Ensemble(plan, last, saved, _ChainSums.bytes_needed(plan), memory_limit)
     recorder = _ChainSums(plan, [burn_in, burn_in + num_steps // 2, last], saved)
-    job.attach(recorder, saved)
+    job.recorder = recorder
     interrupted = drive(job, saved, progress) == "interrupted"
     if interrupted:
         recorder.end_early(job)

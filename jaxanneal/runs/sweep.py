@@ -11,7 +11,9 @@ import numpy as np
 from jaxanneal import checks, limits, schedules, storage
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
-from jaxanneal.models.base import Model, check_model
+from jaxanneal.exact.curves import values_to_keep
+from jaxanneal.models.base import Model
+from jaxanneal.models.wrappers import replicated
 from jaxanneal.observables import ObservableLike, observable_name
 from jaxanneal.runs.ensemble import Ensemble
 from jaxanneal.runs.plan import Plan
@@ -32,6 +34,7 @@ def gamma_sweep(
     schedule: Callable[[jax.Array, jax.Array], Any] | None = None,
     initial_state: Any = None,
     kernel: str | None = None,
+    replicas: int = 1,
     seed: int | None = None,
     checkpoint: storage.FilePath | None = None,
     memory_limit: float | None = None,
@@ -53,6 +56,8 @@ def gamma_sweep(
         schedule: A function (γ, n) ↦ β to use in place of the logarithm.
         initial_state: X_0, for all chains or for each; by default uniform.
         kernel: The transition, if not the model's usual one.
+        replicas: How many independent copies make up a chain. The observable then receives their
+            states stacked along a first axis, and may be `"overlap"`, which becomes the default.
         seed: Up to 64 bits; by default a fresh one, which the result records.
         checkpoint: A file to save to every few seconds. The same call resumes from it, and a call
             with more steps extends it.
@@ -61,7 +66,8 @@ def gamma_sweep(
     """
     num_steps = checks.integer("num_steps", num_steps, 1, limits.STEPS)
     n = checks.recorded_steps(record_at, num_steps)
-    laws = constants(check_model(model), kernel)
+    model = replicated(model, replicas)
+    laws = constants(model, kernel)
     gammas = (
         telling_gammas(model, laws) if gammas is None else checks.number_list("gammas", gammas, 0)
     )
@@ -94,9 +100,9 @@ def gamma_sweep(
     )
     steps = np.unique(n)
     stored = _records_to_resume(saved, steps, num_steps)
-    job = Ensemble(plan, num_steps, saved.seed, PowerSums.bytes_needed(plan, len(n)), memory_limit)
+    job = Ensemble(plan, num_steps, saved, PowerSums.bytes_needed(plan, len(n)), memory_limit)
     recorder = PowerSums(plan, steps, stored)
-    job.attach(recorder, saved)
+    job.recorder = recorder
     interrupted = drive(job, saved, progress) == "interrupted"
 
     arrays = {k: v[:, np.searchsorted(steps, n)] for k, v in recorder.statistics().items()}
@@ -119,6 +125,8 @@ def gamma_sweep(
         num_steps=num_steps,
         seed=saved.seed,
         interrupted=interrupted,
+        observable_is_function=callable(observable),
+        observable_values=values_to_keep(model, observable),
     )
 
 

@@ -1,0 +1,129 @@
+"""Sampling on one core, in updates per nanosecond."""
+
+from collections.abc import Iterator
+
+import instances
+import jax
+import numpy as np
+import sampling_peers as peers
+from harness import Row, warm_seconds
+
+import jaxanneal as ja
+
+GAMMAS = np.array([0.05, 0.1, 0.2, 0.4])
+
+
+def rate(
+    model: object, gammas: np.ndarray, chains: int, steps: int, observable: object = "energy"
+) -> float:
+    """Through `gamma_sweep`, warm, with its estimators running."""
+    options = {
+        "num_chains": chains,
+        "num_steps": steps,
+        "observable": observable,
+        "progress": False,
+    }
+    taken = warm_seconds(lambda: ja.gamma_sweep(model, gammas, **options), repeats=2)
+    return model.num_sites * len(gammas) * chains * steps / taken / 1e9
+
+
+def own_vmap_rate(model: object, chains: int, steps: int) -> float:
+    def chain(key: jax.Array, gamma: jax.Array) -> jax.Array:
+        schedule = ja.schedules.logarithmic(gamma)
+        return ja.anneal(key, model, schedule, steps, observable="energy").average
+
+    run = jax.jit(jax.vmap(jax.vmap(chain, (0, None)), (None, 0)))
+    keys = jax.random.split(jax.random.key(0), chains)
+    taken = warm_seconds(lambda: run(keys, GAMMAS).block_until_ready(), repeats=2)
+    return model.num_sites * len(GAMMAS) * chains * steps / taken / 1e9
+
+
+def compared(work: str, ours: float, peer: str, theirs: float, target: float | None) -> Row:
+    goal, met = ("", None) if target is None else (f"{target:g}×", ours >= target * theirs)
+    return Row(work, f"{ours:.3g}", f"{peer} {theirs:.3g}", f"{ours / theirs:.3g}×", goal, met)
+
+
+def own_vmap_row(chains: int, steps: int) -> Row:
+    name, model = instances.gset("G22")
+    ours, sweep = own_vmap_rate(model, chains, steps), rate(model, GAMMAS, chains, steps)
+    return compared(f"{name}, a user's `jit(vmap(anneal))`", ours, "`gamma_sweep`", sweep, 0.5)
+
+
+def cpu_rows() -> Iterator[Row]:
+    graphs = dict(map(instances.gset, ["G22", "G55", "G81"]))
+    (g22, random), _, (g81, torus) = graphs.items()
+    jobs = [(name, model, GAMMAS, 20) for name, model in graphs.items()]
+    jobs += [("hubs, weights to ±9", instances.hubs(), GAMMAS / 5, 20)]
+    jobs += [
+        (f"{name}, normal weights", instances.gaussian(graphs[name]), GAMMAS, 10)
+        for name in (g22, g81)
+    ]
+    for name, model, gammas, target in jobs:
+        ours, theirs = (
+            rate(model, gammas, 64, 1000),
+            peers.dwave(model, gammas, 1000, reads=1 + 8000 // model.num_sites),
+        )
+        yield compared(f"{name}, 4 γ × 64 chains", ours, "dwave-samplers", theirs, target)
+        if name == g22:
+            yield compared("the same", ours, "OpenJij", peers.open_jij(model, gammas, 5000), 2)
+            yield compared("the same", ours, "THRML", peers.thrml_blocks(model, 256, 50), 2)
+            for label, observable in [
+                ('`"state"`', "state"),
+                ("a user's function", lambda s: abs(s.mean())),
+            ]:
+                ours = rate(model, gammas, 64, 1000, observable)
+                yield compared(f"the same, observing {label}", ours, "dwave-samplers", theirs, None)
+    dense, gammas = instances.complete(1000), GAMMAS / 15
+    yield compared(
+        "1000 dense, 4 γ × 64 chains",
+        rate(dense, gammas, 64, 100),
+        "dwave-samplers",
+        peers.dwave(dense, gammas, 100, 32),
+        2,
+    )
+
+    for name, model, steps in [(g22, random, 3000), (g81, torus, 500)]:
+        theirs = {gamma: peers.dwave(model, [gamma], steps, 4) for gamma in GAMMAS[[0, -1]]}
+        for chains in (1, 4, 16):
+            ours = {gamma: rate(model, [gamma], chains, steps) for gamma in theirs}
+            worst = min(theirs, key=lambda gamma: ours[gamma] / theirs[gamma])
+            work = f"{name}, {chains} chain{'s' * (chains > 1)}, the worse of γ = 0.05 and 0.4"
+            yield compared(work, ours[worst], "dwave-samplers", theirs[worst], 1)
+
+    for side, gammas, chains, steps in [(64, GAMMAS, 64, 2000), (2048, GAMMAS[:1], 1, 500)]:
+        ours = rate(ja.lattice((side, side)), gammas, chains, steps, "magnetization")
+        theirs = peers.plain_checkerboard(side, gammas, chains, steps // 50)
+        yield compared(
+            f"{side}² lattice, {len(gammas)} γ × {chains}", ours, "plain JAX", theirs, 50
+        )
+    gammas = np.linspace(0.02, 0.4, 16)
+    for size in (4, 5, 16):
+        model = instances.tiny(size)
+        ours, theirs = (
+            rate(model, gammas, 4096, 2000, "magnetization"),
+            peers.plain_sites(model, gammas, 4096, 30),
+        )
+        yield compared(f"{size} spins, 16 γ × 4096 chains", ours, "plain JAX", theirs, 20)
+    yield own_vmap_row(64, 1000)
+
+
+def gpu_rows() -> Iterator[Row]:
+    for work, build, num_gammas, chains, steps, target in [
+        ("32768² lattice", lambda: ja.lattice((32768, 32768)), 1, 1, 2000, 3000),
+        ("64² lattice × 65536 chains", lambda: ja.lattice((64, 64)), 1, 65536, 5000, 2500),
+        ("G22 × 8192 chains", lambda: instances.gset("G22")[1], 1, 8192, 5000, 200),
+        ("G81 × 2048 chains", lambda: instances.gset("G81")[1], 1, 2048, 5000, 1000),
+        ("5 spins, 16 γ × 4096 chains", lambda: instances.tiny(5), 16, 4096, 100_000, 500),
+    ]:
+        if jax.default_backend() == "cpu":
+            yield Row(f"GPU, {work}", "unmeasured", target=str(target))
+        else:
+            ours = rate(build(), np.linspace(0.1, 0.4, num_gammas), chains, steps, "magnetization")
+            yield Row(f"GPU, {work}", f"{ours:.0f}", target=str(target), met=ours >= target)
+
+
+def rows() -> Iterator[Row]:
+    """On a machine with a GPU, set JAX_PLATFORMS=cpu for the CPU rows."""
+    if jax.default_backend() == "cpu":
+        yield from cpu_rows()
+    yield from gpu_rows()

@@ -1,0 +1,110 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import jaxanneal as ja
+from tests.support import DATA, ROOT, needs_data, run_python
+
+JOB = ["sweep", "ring:4", "--gammas", "0.01,0.05,0.3", "--chains", 256, "--steps", 100, "--seed", 1]
+
+
+def test_the_table_the_json_and_the_file_agree_with_python(command, tmp_path):
+    expected = ja.gamma_sweep(
+        ja.lattice(4), [0.01, 0.05, 0.3], num_chains=256, num_steps=100, seed=1
+    )
+    status, table, errors = command(*JOB, "--out", tmp_path / "a.npz", "--plot", tmp_path / "a.png")
+    assert (status, table, errors) == (0, f"{expected}\n", "")
+    assert "strong law" in table
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+    np.testing.assert_array_equal(ja.load(tmp_path / "a.npz").variance, expected.variance)
+    printed = json.loads(command(*JOB, "--json")[1])
+    assert printed["variance"] == expected.variance.tolist()
+    assert (printed["seed"], printed["laws"]) == (1, expected.laws)
+
+
+def test_unresolved_errors_are_null_in_json(command):
+    printed = json.loads(command("sweep", "ring:4", "--chains", 1, "--steps", 2, "--json")[1])
+    assert printed["mean_error"][0] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--gammas", "0.1;0.2"], "--gammas"),
+        (["--gammas", "-1"], "gammas"),
+        (["--chains", "many"], "--chains"),
+        (["--steps", 0], "--steps"),
+        (["--observable", "\x1b[31m"], r"\x1b[31m"),
+        (["--chain", 5], "--chain"),
+        (["--out", "missing/a.npz"], "cannot write missing/a.npz"),
+        (["--plot", "a.txt"], "image format"),
+        (["--out", "a.npz", "--checkpoint", "./a.npz"], "named twice"),
+    ],
+)
+def test_bad_input_is_one_line_before_the_run(
+    command, compilations, monkeypatch, tmp_path, arguments, cause
+):
+    monkeypatch.chdir(tmp_path)
+    status, printed, errors = command("sweep", "ring:4", *arguments)
+    assert (status, printed, errors.count("\n")) == (2, "", 1)
+    assert cause in errors
+    assert not compilations
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_does_not_import_jax():
+    code = """
+import sys
+from jaxanneal.cli import main
+for command in [[], ["sweep"], ["solve"], ["constants"], ["network"]]:
+    try:
+        main([*command, "--help"])
+    except SystemExit as stop:
+        assert stop.code == 0
+assert "jax" not in sys.modules and "numpy" not in sys.modules
+"""
+    assert "--gammas" in run_python(code)
+
+
+@needs_data
+def test_a_gset_file_runs_on_the_tuned_path(command):
+    printed = json.loads(command("sweep", DATA / "gset" / "G11", "--steps", 10, "--json")[1])
+    assert printed["layout"] in ("site loop", "colour classes")
+
+
+@pytest.mark.filterwarnings("ignore:os.fork")
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_terminal_shows_a_bar_and_ctrl_c_keeps_the_result(tmp_path):
+    screen, terminal = os.openpty()
+    job = [
+        "sweep",
+        "ring:4",
+        "--gammas",
+        "0.1",
+        "--steps",
+        str(10**10),
+        "--out",
+        tmp_path / "a.npz",
+    ]
+    with subprocess.Popen(
+        [sys.executable, "-m", "jaxanneal", *job],
+        cwd=ROOT,
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm", "COLUMNS": "100"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        while b"step " not in shown:
+            shown += os.read(screen, 1000)
+        process.send_signal(signal.SIGINT)
+        printed = process.communicate(timeout=60)[0]
+    os.close(screen)
+    assert (process.returncode, b"INTERRUPTED" in printed) == (130, True)
+    assert ja.load(tmp_path / "a.npz").n[-1] > 100

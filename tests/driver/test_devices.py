@@ -1,0 +1,106 @@
+"""One device, four, and two processes give the same bits."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+
+JOBS = """
+import sys, jax
+if sys.argv[1:]:
+    address, host = sys.argv[1], int(sys.argv[2])
+    jax.distributed.initialize(address, 2, host, cluster_detection_method="deactivate")
+import json, os, re
+import jax.numpy as jnp, numpy as np, jaxanneal as ja
+from jaxanneal import storage
+from jaxanneal.driver import devices
+from jaxanneal.kernels import bit_lattice
+
+graph = ja.lattice((5, 7), np.random.default_rng(0).normal(size=(2, 5, 7)))
+options = dict(num_chains=577, seed=1, observable=lambda s: jnp.sin(s * 0.3).sum())
+path = os.environ["CHECKPOINT"]
+ja.gamma_sweep(graph, [0.1, 0.2, 0.4], num_steps=20, checkpoint=path, **options)
+sweep = ja.gamma_sweep(graph, [0.1, 0.2, 0.4], num_steps=50, checkpoint=path, **options)
+sample = ja.sample(graph, 0.2, num_chains=2, num_steps=20, seed=2)
+
+programs = []
+compiled = devices.Devices.compiled
+def spying(self, function, donate=False):
+    run = compiled(self, function, donate)
+    def spy(*args):
+        if donate and self.split and not programs:
+            programs.append(run.lower(*args).compile().as_text())
+        return run(*args)
+    return spy
+devices.Devices.compiled = spying
+bit_lattice.SPLIT_SITES = 2**18
+start = np.random.default_rng(1).choice([-1, 1], (1024, 256))
+torus = ja.lattice((1024, 256))
+large = ja.sample(torus, 0.2, num_chains=1, num_steps=3, initial_state=start, seed=3)
+collectives = sorted(set(re.findall(r"all-gather|collective-permute", "".join(programs))))
+digest = storage.digest([sweep, sample, large])
+print("RESULT", json.dumps([digest, jax.device_count(), collectives]))
+"""
+
+
+def launch(tmp_path, name, num_devices, *args):
+    settings = {
+        "JAX_NUM_CPU_DEVICES": str(num_devices),
+        "JAX_PLATFORMS": "cpu",
+        "CHECKPOINT": str(tmp_path / name),
+    }
+    return subprocess.Popen(
+        [sys.executable, *args],
+        cwd=ROOT,
+        env=os.environ | settings,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
+
+
+def outputs(processes):
+    try:
+        results = [process.communicate(timeout=240) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    for process, (_, errors) in zip(processes, results, strict=True):
+        assert process.returncode == 0, errors[-3000:]
+    return [printed for printed, _ in results]
+
+
+@pytest.fixture
+def address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def test_results_do_not_depend_on_the_devices(tmp_path, address):
+    printed = outputs([launch(tmp_path, f"{count}.npz", count, "-c", JOBS) for count in (1, 4)])
+    printed += outputs(
+        [launch(tmp_path, "hosts.npz", 1, "-c", JOBS, address, host) for host in "01"]
+    )
+    digests, counts, collectives = zip(
+        *(json.loads(text.partition("RESULT")[2]) for text in printed), strict=True
+    )
+    assert counts == (1, 4, 2, 2)
+    assert len(set(digests)) == 1
+    # A split lattice trades only its edge rows, and is never gathered on one device.
+    assert collectives == ([], *[["collective-permute"]] * 3)
+
+
+def test_two_hosts_on_the_command_line_print_one_result(tmp_path, address, command):
+    job = ["sweep", "ring:5", "--gammas", "0.1,0.2", "--chains", "101", "--steps", "30", "--json"]
+    hosts = [["--coordinator", address, "--num-hosts", "2", "--host-id", host] for host in "01"]
+    first, second = outputs(
+        [launch(tmp_path, "", 1, "-m", "jaxanneal", *host, *job) for host in hosts]
+    )
+    result = json.loads(first)
+    assert second == ""
+    assert result == json.loads(command(*job, "--seed", result["seed"])[1])

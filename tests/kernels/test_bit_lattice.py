@@ -1,0 +1,89 @@
+import jax
+import numpy as np
+import pytest
+
+import jaxanneal as ja
+from jaxanneal.kernels.bit_lattice import BitLattice
+from jaxanneal.kernels.bit_planes import bernoulli_bits, fixed_point_chances
+from jaxanneal.kernels.randomness import U32, Clock, Stream, philox
+from jaxanneal.models.colouring import colour_lattice
+
+SHAPES = [(64,), (400,), (8, 8), (10, 10), (2, 64), (64, 6), (12, 24), (4, 8, 12), (4, 4, 4, 4)]
+
+
+def stream(lanes):
+    return Stream(tuple(np.arange(2 * lanes, dtype=U32).reshape(2, -1)), Clock.at(1))
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_a_quench_follows_the_neighbours_exactly(shape):
+    # With a small field there are no ties, so a step at β = ∞ is known in advance.
+    model = ja.lattice(shape, coupling=-0.75, field=0.25)
+    kernel = BitLattice(model, "energy", True)
+    spins = np.random.default_rng(0).choice([-1, 1], (*shape, 3))
+
+    @jax.jit
+    def quench(spins):
+        block = kernel.step(kernel.start(stream(3), spins), np.full(3, np.inf, "f4"), stream(3))
+        return kernel.read(block), kernel.measure(block)
+
+    after, parts = quench(spins)
+    colours = colour_lattice(shape, (True,) * len(shape)).reshape(*shape, 1)
+    for colour in (0, 1):
+        around = sum(np.roll(spins, s, axis) for axis in range(len(shape)) for s in (-1, 1))
+        spins = np.where(colours == colour, np.sign(-0.75 * around + 0.25), spins)
+    np.testing.assert_array_equal(after, spins)
+    energies = model.quadratic.energy(np.moveaxis(spins, -1, 0))
+    np.testing.assert_allclose(np.dot(kernel.readout().scales, parts), energies)
+
+
+@pytest.mark.parametrize(
+    "model", [ja.lattice((8, 4, 4), -1.0), ja.lattice((10, 10), 0.7, -0.3)], ids=["3D", "field"]
+)
+def test_time_averages_agree_with_the_general_kernel(model):
+    def sweep(model, gamma):
+        options = {"num_chains": 4096, "num_steps": 30, "record_at": [1, 3, 30]}
+        return ja.gamma_sweep(model, [gamma], observable="energy", seed=1, **options)
+
+    def z(a, b):
+        means = (a.mean - b.mean) / np.hypot(a.mean_error, b.mean_error)
+        variances = (a.variance - b.variance) / np.hypot(a.variance_error, b.variance_error)
+        return np.abs([means, variances]).max()
+
+    packed, general = sweep(model, 0.08), sweep(model.quadratic, 0.08)
+    assert (packed.layout, general.layout) == ("bit-sliced lattice", "site loop")
+    assert z(packed, general) < 4
+    assert z(sweep(model, 0.08 * 1.02), general) > 8
+
+
+@pytest.mark.parametrize("chance", [0.3, 1 / 512, 1e-5])
+def test_coins_in_one_word_are_independent(chance):
+    count = 2**20
+    places = np.arange(count, dtype=U32)
+    words = [word for k in range(3) for word in philox((U32(1), U32(2)), (places, k, 0, 0))]
+    threshold = np.array([chance * 2**32]).astype(U32)
+    heads = np.bitwise_count(np.asarray(bernoulli_bits([~U32(0)], threshold, words))).astype(float)
+    assert abs(heads.mean() - 32 * chance) < 4 * np.sqrt(32 * chance / count)
+    pairs = heads * (heads - 1)
+    assert abs(pairs.mean() - 32 * 31 * chance**2) < 4 * max(pairs.std(), 0.01) / np.sqrt(count)
+
+
+def test_five_coins_left_level_in_one_word_share_no_bits():
+    tails = philox((U32(1), U32(2)), (np.arange(2**14, dtype=U32), 0, 0, 0))
+    planes = [np.full(2**14, ~U32(31))] * 8  # the lowest five match a chance of 2^-9 so far
+    heads = np.asarray(bernoulli_bits([~U32(0)], np.array([2**23], U32), [*planes, *tails]))
+    counts = np.bincount(heads, minlength=32)
+    assert len(counts) == 32
+    assert np.abs(counts - 512).max() < 4 * np.sqrt(512)
+
+
+def test_chances_below_the_last_bit_keep_their_mean():
+    words = philox((U32(1), U32(2)), (np.arange(10**5, dtype=U32), 0, 0, 0))[0]
+    rounded = np.asarray(fixed_point_chances(np.float32(0.1 * 2.0**-32), words))
+    assert abs(rounded.mean() - 0.1) < 4 * np.sqrt(0.09 / 10**5)
+
+
+def test_counts_beyond_32_bits_are_exact():
+    kernel = BitLattice(ja.lattice((2**17, 2**17)), "energy", True)
+    block = (jax.ShapeDtypeStruct((*kernel.word_shape, 1), U32),) * 2
+    assert len(jax.eval_shape(kernel.measure, block)) == len(kernel.readout().scales) == 2

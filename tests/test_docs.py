@@ -1,0 +1,42 @@
+"""Every Python example in the README, the manual and the example script runs."""
+
+import re
+import runpy
+
+import pytest
+
+import jaxanneal as ja
+from tests.support import ROOT
+
+EXAMPLES = {
+    page.name: code
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    if (code := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M))
+}
+
+
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for code in EXAMPLES[page]:
+        exec(compile(code, page, "exec"), namespace)
+
+
+def test_the_example_script_saves_a_sweep_and_its_plot(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = runpy.run_path(str(ROOT / "scripts" / "sweep_gamma.py"))["result"]
+    assert str(ja.load("sweep.npz")) == str(result)
+    assert (tmp_path / "sweep.png").stat().st_size > 10_000
+
+
+def test_ci_runs_the_readmes_test_command():
+    command = (ROOT / ".ci" / "run").read_text().splitlines()[-1]
+    assert "pytest" in command
+    assert command in (ROOT / "README.md").read_text("utf-8")
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!http)([\w./-]+\.\w+)[#)]", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
