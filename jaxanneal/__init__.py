@@ -11,15 +11,15 @@ if TYPE_CHECKING:
     from jaxanneal import theory as theory
     from jaxanneal.formats import read as read
     from jaxanneal.loading import load as load
+    from jaxanneal.models.custom import custom as custom
+    from jaxanneal.models.discrete import discrete as discrete
     from jaxanneal.models.ising import ising as ising
     from jaxanneal.models.ising import maxcut as maxcut
     from jaxanneal.models.ising import qubo as qubo
+    from jaxanneal.models.landscape import landscape as landscape
     from jaxanneal.models.lattice import lattice as lattice
-    from jaxanneal.models.custom import custom as custom
-    from jaxanneal.models.discrete import discrete as discrete
     from jaxanneal.models.markov import kuensch as kuensch
     from jaxanneal.models.markov import markov_chain as markov_chain
-    from jaxanneal.models.landscape import landscape as landscape
     from jaxanneal.models.potts import potts as potts
     from jaxanneal.models.tour import tour as tour
     from jaxanneal.one_chain import anneal as anneal

@@ -57,7 +57,7 @@ def check_observable(model: Model, observable: ObservableLike) -> Observable:
             raise TypeError(f"observable must be a name or a function, got {checks.describe(name)}")
         name = name.replace("magnetisation", "magnetization")
         checks.choice("observable", name, model.observables)
-        return Observable(None, name, state.shape if name == "state" else (), False)
+        return Observable(None, name, model.observable_shape(name), False)
     function, result = functions.trace("observable", observable, state)
     if not isinstance(result, jax.ShapeDtypeStruct) or result.dtype.kind == "c":
         raise TypeError("observable must return one real number or one array of them")

@@ -15,7 +15,8 @@ from jaxanneal.cores import usable_cores
 from jaxanneal.functions import PerChain
 from jaxanneal.kernels.choose import check_kernel, choose_kernel
 from jaxanneal.kernels.randomness import Clock
-from jaxanneal.models.base import Model, check_model
+from jaxanneal.models.base import Model
+from jaxanneal.models.wrappers import replicated
 from jaxanneal.observables import Observable, ObservableLike, check_observable, widen
 
 _MOST_STRANDS = 16
@@ -40,6 +41,7 @@ def anneal(
     record_at: Any = None,
     initial_state: Any = None,
     kernel: str | None = None,
+    replicas: int = 1,
 ) -> Chain:
     """Run one chain. This is pure: `jit` it, and `vmap` it over keys, schedules and starts.
 
@@ -53,8 +55,11 @@ def anneal(
         record_at: The steps at which to keep the state and the average; by default the last.
         initial_state: X_0; by default a uniform draw.
         kernel: The transition, if not the model's usual one.
+        replicas: How many independent copies make up a chain. The observable then receives their
+            states stacked along a first axis, and may be `"overlap"`, which becomes the default.
     """
-    kernel = check_kernel(check_model(model), kernel)
+    model = replicated(model, replicas)
+    kernel = check_kernel(model, kernel)
     num_steps = checks.integer("num_steps", num_steps, 0, limits.STEPS)
     records = [num_steps] if record_at is None else checks.record_points(record_at, num_steps)
     observed = check_observable(model, observable)

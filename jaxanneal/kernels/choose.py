@@ -1,21 +1,38 @@
 """The one place that picks a kernel for a model and a device."""
 
+from dataclasses import replace
+from typing import Any
+
 import jax
 
 from jaxanneal import checks
 from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.best import keep_best
 from jaxanneal.kernels.bit_lattice import BitLattice
 from jaxanneal.kernels.colour_classes import ColourClasses
 from jaxanneal.kernels.dense_panels import PANEL, DensePanels, dense_matrices
 from jaxanneal.kernels.flip_loop import FlipLoop
+from jaxanneal.kernels.local_gibbs import LocalGibbs
+from jaxanneal.kernels.numbered import LandscapeWalk, MatrixWalk
 from jaxanneal.kernels.quadratic import without_buckets
+from jaxanneal.kernels.replicas import Replicated, overlap_readout
+from jaxanneal.kernels.single_site import SingleSite
 from jaxanneal.kernels.site_loop import SiteLoop
 from jaxanneal.kernels.two_opt import TwoOpt
+from jaxanneal.kernels.whole_energy import FunctionGibbs, FunctionSingleSite, OwnProposal
 from jaxanneal.models.base import Model
+from jaxanneal.models.binary_terms import local_terms
+from jaxanneal.models.custom import Custom
+from jaxanneal.models.discrete import Discrete
+from jaxanneal.models.landscape import Landscape
 from jaxanneal.models.lattice import UniformLattice
+from jaxanneal.models.local import LocalTerms
+from jaxanneal.models.markov import MarkovChain
 from jaxanneal.models.quadratic import Quadratic
-from jaxanneal.models.tour import Tour
 from jaxanneal.models.tables import Tables
+from jaxanneal.models.term_model import TermModel
+from jaxanneal.models.tour import Tour
+from jaxanneal.models.wrappers import Replicas, WithBest
 
 
 def check_kernel(model: Model, kernel: str | None) -> str:
@@ -31,10 +48,41 @@ def choose_kernel(model: Model, kernel: str, num_chains: int, tracks: str | None
     on_cpu = jax.default_backend() == "cpu"
     if isinstance(model, Tour):
         return TwoOpt(model.road_map, tracks, on_cpu)
+    if isinstance(model, WithBest):
+        return keep_best(choose_kernel(model.model, kernel, num_chains, "energy"))
+    if isinstance(model, Replicas):
+        return _replicated(model, kernel, num_chains, tracks)
+    if isinstance(model, Landscape):
+        return LandscapeWalk(model)
+    if isinstance(model, MarkovChain):
+        return MatrixWalk(model)
+    if isinstance(model, Custom):
+        return OwnProposal(model)
+    if isinstance(model, Discrete):
+        return (FunctionGibbs if kernel == "gibbs" else FunctionSingleSite)(model)
+    if isinstance(model, TermModel):
+        return _local(model.local, kernel, tracks, on_cpu)
+    if isinstance(model, Quadratic | UniformLattice) and kernel == "metropolis":
+        return SingleSite(local_terms(model), tracks, on_cpu)
     if isinstance(model, UniformLattice):
         return BitLattice(model, tracks, on_cpu)
     assert isinstance(model, Quadratic)
     return _on_cpu(model, num_chains, tracks) if on_cpu else _on_accelerator(model, tracks)
+
+
+def _replicated(replicas: Replicas, kernel: str, num_chains: int, tracks: str | None) -> Kernel:
+    model: Any = replicas.model
+    if tracks != "overlap":
+        return Replicated(choose_kernel(model, kernel, num_chains, tracks), None, replicas.count)
+    overlap = overlap_readout(model.num_sites, model.chance_agreements(), replicas.count)
+    return Replicated(choose_kernel(model, kernel, num_chains, None), overlap, replicas.count)
+
+
+def _local(terms: LocalTerms, kernel: str, tracks: str | None, on_cpu: bool) -> Kernel:
+    # Each class is compiled on its own, so a dense model has too many.
+    if on_cpu or kernel == "metropolis" or len(terms.classes) > 256:
+        terms = replace(terms, classes=())
+    return (LocalGibbs if kernel == "gibbs" else SingleSite)(terms, tracks, on_cpu)
 
 
 def _on_cpu(model: Quadratic, num_chains: int, tracks: str | None) -> Kernel:

@@ -17,7 +17,7 @@ from jax import lax
 from jaxanneal import digits
 from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout
 from jaxanneal.kernels.randomness import Stream, SweepNoise
-from jaxanneal.kernels.rules import Forced, HeatBath, Metropolis, Rule
+from jaxanneal.kernels.rules import Forced, HeatBath, Metropolis, Rule, base2_rate
 from jaxanneal.models.tables import Tables
 
 
@@ -64,11 +64,8 @@ class QuadraticSweep(Kernel):
         return self.sweep(block, self.rule_at(beta, stream)) if self.num_sites else block
 
     def rule_at(self, beta: jax.Array, stream: Stream) -> Any:
-        root = jnp.asarray(self.tables.root_unit, jnp.float32)
-        # The barrier stops XLA from multiplying the roots first. The cap makes ∞ · 0 a tie.
-        rate = lax.optimization_barrier(beta * root) * (root * np.float32(np.log2(np.e)))
         rule = Metropolis if self.metropolis else HeatBath
-        return rule(SweepNoise.draw(stream), jnp.minimum(rate, 1e30))
+        return rule(SweepNoise.draw(stream), base2_rate(beta, self.tables.root_unit))
 
     def fields(self, sums: Sequence[Any], biases: Sequence[Any]) -> list[jax.Array]:
         """Each limb's field, from its sums over the neighbours that are up."""

@@ -1,8 +1,9 @@
 """What every model offers to the jobs."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,31 @@ import numpy as np
 
 from jaxanneal import checks
 from jaxanneal.storage import Storable
+
+
+class Reach(NamedTuple):
+    """How many proposals lead from any state to any other."""
+
+    mixing: int | None  # M, the least power of Q with no zero entry; None if Q is periodic
+    diameter: int
+    exact: bool = True  # or else both are upper bounds
+
+
+class CachedLeaves:
+    """A pytree of the named attributes, which may be cached properties such as kernels' tables."""
+
+    _LEAVES: ClassVar[tuple[str, ...]]
+    _STATIC: ClassVar[tuple[str, ...]] = ()
+
+    def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
+        leaves = [getattr(self, name) for name in self._LEAVES]
+        return leaves, tuple(getattr(self, name) for name in self._STATIC)
+
+    @classmethod
+    def tree_unflatten(cls, static: tuple[Any, ...], leaves: Sequence[Any]) -> Self:
+        model = object.__new__(cls)
+        vars(model).update(zip(cls._LEAVES + cls._STATIC, (*leaves, *static), strict=True))
+        return model
 
 
 class Model(Storable, ABC):
@@ -32,7 +58,23 @@ class Model(Storable, ABC):
 
     @abstractmethod
     def largest_change(self) -> float:
-        """Δ: the largest change of energy in one move."""
+        """Δ: the largest change of energy in one move, or a bound on it; NaN if unknown."""
+
+    def change_is_exact(self) -> bool:
+        """Whether some move attains `largest_change`."""
+        return True
+
+    def reach(self) -> Reach | None:
+        """The reach of the Metropolis proposal, if it is known."""
+        return None
+
+    def uses_beta(self) -> bool:
+        """Whether the transitions depend on β."""
+        return True
+
+    def observable_shape(self, name: str) -> tuple[int, ...]:
+        """The shape of one of `observables`."""
+        return self.state_like().shape if name == "state" else ()
 
     def typical_change(self) -> float:
         """The size of the change of energy in a move from a random state, roughly."""
@@ -46,6 +88,8 @@ class Model(Storable, ABC):
 
 class ProductModel(Model):
     """A model whose state gives each site one of a few values."""
+
+    kernels = ("gibbs", "metropolis")
 
     shape: tuple[int, ...]  # of one state
     labels: Sequence[Hashable]
@@ -70,6 +114,23 @@ class ProductModel(Model):
     @abstractmethod
     def allows(self, states: np.ndarray) -> np.ndarray:
         """Which entries of `states` are values of their site."""
+
+    def size_counts(self) -> dict[int, int]:
+        """How many sites have each number of values."""
+        return Counter(map(len, self.site_values()))
+
+    def chance_agreements(self) -> Any:
+        """At how many sites two uniform states agree, on average."""
+        return sum(count / size for size, count in self.size_counts().items())
+
+    def reach(self) -> Reach:
+        counts = self.size_counts()
+        fixed, binary = counts.get(1, 0), counts.get(2, 0)
+        diameter = self.num_sites - fixed
+        if fixed or not diameter:  # a proposal at a site with one value stays put
+            return Reach(max(diameter, 1), diameter)
+        # A site with three values can use up any number of spare proposals but one.
+        return Reach(None if binary == diameter else max(diameter, binary + 2), diameter)
 
     def state_like(self) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(self.shape, jnp.int32)
@@ -109,6 +170,9 @@ class BinaryModel(ProductModel):
 
     def site_values(self) -> Sequence[Sequence[int]]:
         return np.broadcast_to(self.values, (self.num_sites, 2))  # type: ignore[return-value]
+
+    def size_counts(self) -> dict[int, int]:
+        return {2: self.num_sites}
 
     def allows(self, states: np.ndarray) -> np.ndarray:
         return (states == self.values[0]) | (states == self.values[1])

@@ -11,9 +11,9 @@ import scipy.sparse
 from jaxanneal import checks
 from jaxanneal.models import terms
 from jaxanneal.models.polynomial import Polynomial, has_higher_order, polynomial
-from jaxanneal.models.units import check_total
 from jaxanneal.models.quadratic import BITS, SPINS, Quadratic
 from jaxanneal.models.terms import Couplings
+from jaxanneal.models.units import check_total
 
 
 def ising(

@@ -12,7 +12,7 @@ import scipy.sparse
 
 from jaxanneal import checks, text
 from jaxanneal.models import colouring
-from jaxanneal.models.base import BinaryModel
+from jaxanneal.models.base import BinaryModel, CachedLeaves
 from jaxanneal.models.tables import Tables, build_tables
 
 SPINS, BITS = (-1, 1), (0, 1)
@@ -20,7 +20,7 @@ SPINS, BITS = (-1, 1), (0, 1)
 
 @jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
-class Quadratic(BinaryModel):
+class Quadratic(CachedLeaves, BinaryModel):
     """U(v) = offset + Σ linear_i v_i + Σ weights_k v_i v_j, where (i, j) = pairs[k].
 
     Build one with `ising`, `qubo`, `maxcut`, `lattice` or `read`.
@@ -119,13 +119,3 @@ class Quadratic(BinaryModel):
         *("objective_scale", "objective_offset", "tables"),
     )
     _STATIC = ("values", "labels", "shape", "objective_name")
-
-    def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
-        leaves = [getattr(self, name) for name in self._LEAVES]
-        return leaves, tuple(getattr(self, name) for name in self._STATIC)
-
-    @classmethod
-    def tree_unflatten(cls, static: tuple[Any, ...], leaves: Sequence[Any]) -> "Quadratic":
-        model = object.__new__(cls)
-        vars(model).update(zip(cls._LEAVES + cls._STATIC, (*leaves, *static), strict=True))
-        return model

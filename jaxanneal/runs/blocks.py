@@ -35,7 +35,7 @@ def advance(shared: tuple[Process, Clock, Clock], block: Block) -> tuple[Block, 
     """The block at the last stop, and its tally at each."""
     process, now, stops = shared
     process = process.select(block.groups)
-    chains, tallies = process.record(block.chains, now, stops, lambda chains: chains.tally)
+    chains, tallies = process.record(block.chains, now, stops, process.report)
     return block._replace(chains=chains), tallies
 
 

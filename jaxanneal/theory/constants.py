@@ -1,13 +1,14 @@
 """Gantert's (1990) thresholds on γ."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jaxanneal import text
 from jaxanneal.kernels.choose import check_kernel
 from jaxanneal.models.base import Model, ProductModel, check_model
+from jaxanneal.models.wrappers import Replicas
 from jaxanneal.storage import Storable
 
 
@@ -20,13 +21,34 @@ class Constants(Storable):
 
     kind = "constants"
 
-    delta: float  # Δ: the largest change of energy in one move
-    num_moves: int  # that lead from any state to any other: the N sites of a sweep
+    delta: float  # Δ: the largest change of energy in one move; NaN if unknown
+    num_moves: int | None  # that lead from any state to any other; None if unknown
+    # What `num_moves` is: the N sites of a sweep, the least power M of the proposal with no zero
+    # entry, or the diameter D of a proposal that has no such power.
+    moves: str = "N"
+    diameter: int | None = None  # of the proposal, for a Metropolis kernel
+    delta_is_bound: bool = False  # an upper bound lowers the thresholds, so they still hold
+    moves_is_bound: bool = False
+    replicas: int = 1  # all must forget their past at once, which divides the thresholds
+    cools: bool = True  # whether the transitions depend on β
+
+    @property
+    def M(self) -> int | None:
+        """The least power of the proposal with no zero entry, if there is one."""
+        return self.num_moves if self.moves == "M" else None
+
+    @property
+    def known(self) -> bool:
+        """Whether there are thresholds at all. If not, they are NaN."""
+        return self.num_moves is not None and not math.isnan(self.delta)
 
     @property
     def gamma0(self) -> float:
         """1/(NΔ). For γ ≤ γ0 the law of X_n tends to the uniform law on the minima."""
-        return 1 / (self.num_moves * self.delta) if self.num_moves * self.delta else math.inf
+        height = (
+            self.replicas * self.num_moves * self.delta if self.num_moves is not None else math.nan
+        )
+        return 1 / height if height else math.inf
 
     @property
     def weak_law(self) -> float:
@@ -45,6 +67,8 @@ class Constants(Storable):
 
     def law(self, gamma: float) -> str:
         """The strongest of Gantert's statements that covers `gamma`."""
+        if not self.cools:
+            return "no guarantee"
         if gamma == 0:
             return "no cooling"
         if gamma < self.weak_law:
@@ -53,27 +77,58 @@ class Constants(Storable):
 
     def summary(self) -> str:
         """The thresholds in one line."""
+        if not self.cools:
+            return "No thresholds: the transitions do not depend on γ"
+        if not self.known:
+            missing = "Δ" if math.isnan(self.delta) else "the diameter of the proposal"
+            return f"No thresholds: {missing} is unknown for this model"
+        bounded = ", from upper bounds" if self.delta_is_bound or self.moves_is_bound else ""
         return (
-            f"Gantert's thresholds: strong law for γ < {self.strong_law:.4g}, "
+            f"Gantert's thresholds{bounded}: strong law for γ < {self.strong_law:.4g}, "
             f"weak law for γ < γ0 = {self.gamma0:.4g}"
         )
 
     def __repr__(self) -> str:
+        if not self.known:
+            return self.summary()
         rows = [
             ("law of X_n converges", f"γ ≤ {self.gamma0:.6g}", "γ0 (Geman and Geman)"),
             ("weak law for A_n", f"γ < {self.weak_law:.6g}", "γ0 (Gantert)"),
             ("strong law for A_n", f"γ < {self.strong_law:.6g}", "γ0/2 (Gantert)"),
             ("strong law, improved", f"γ < {self.improved_strong_law:.6g}", "γ0 (derived)"),
         ]
-        head = f"Δ = {self.delta:.6g}, N = {self.num_moves:,}, γ0 = 1/(NΔ) = {self.gamma0:.6g}"
-        return f"{head}\n{text.table(['property', 'holds if', 'threshold'], rows)}"
+        if self.moves == "D" and not self.delta:
+            del rows[0]  # every proposal is accepted, so the chain may be periodic
+        return f"{self.headline()}\n{text.table(['property', 'holds if', 'threshold'], rows)}"
+
+    def headline(self) -> str:
+        """Δ, the number of moves and γ0, with ≤ and ≥ where they are bounds."""
+        if not self.known:
+            return self.summary()
+        copies = f"{self.replicas}" if self.replicas > 1 else ""
+        bounded = self.delta_is_bound or self.moves_is_bound
+        periodic = self.moves == "D" and not self.moves_is_bound
+        return (
+            f"Δ {'≤' if self.delta_is_bound else '='} {self.delta:.6g}, "
+            f"{'diameter ' * (self.moves == 'D')}{self.moves} {'≤' if self.moves_is_bound else '='} "
+            f"{self.num_moves:,}{' (M is undefined: the proposal is periodic)' * periodic}, "
+            f"γ0 = 1/({copies}{self.moves}Δ) {'≥' if bounded else '='} {self.gamma0:.6g}"
+        )
 
 
 def constants(model: Model, kernel: str | None = None) -> Constants:
-    """Δ, γ0 and the thresholds of the laws of large numbers for `model`."""
-    check_kernel(check_model(model), kernel)
-    assert isinstance(model, ProductModel)
-    return Constants(model.largest_change(), model.num_sites)
+    """Δ, γ0 and the thresholds of the laws of large numbers for `model` under `kernel`."""
+    kernel = check_kernel(check_model(model), kernel)
+    if isinstance(model, Replicas):
+        return replace(constants(model.model, kernel), replicas=model.count)
+    delta = model.largest_change()
+    bound = not math.isnan(delta) and not model.change_is_exact()
+    if isinstance(model, ProductModel) and kernel == "gibbs":
+        return Constants(delta, model.num_sites, delta_is_bound=bound)
+    if (reach := model.reach()) is None:
+        return Constants(delta, None, "D", delta_is_bound=bound, cools=model.uses_beta())
+    moves = (reach.diameter, "D") if reach.mixing is None else (reach.mixing, "M")
+    return Constants(delta, *moves, reach.diameter, bound, not reach.exact)
 
 
 def telling_gammas(model: Model, laws: Constants) -> np.ndarray:
@@ -81,10 +136,13 @@ def telling_gammas(model: Model, laws: Constants) -> np.ndarray:
 
     γ0 is far too cautious for a large system, whose regime changes near 1/(the cost of a move).
     """
-    if not math.isfinite(laws.gamma0):
+    if not laws.cools:
+        return np.zeros(1)
+    if math.isinf(laws.gamma0) or not 0 < (cost := model.typical_change()) < math.inf:
         return np.array([0.1, 1.0])
-    cost = model.typical_change()
-    coldest = max(2 / cost, 4 * laws.gamma0)
-    warmest = max(min(0.05 / cost, 0.5 / laws.delta), 1.5 * laws.gamma0)
-    gammas = [laws.gamma0 / 4, laws.gamma0 * 3 / 4, *np.geomspace(warmest, coldest, 6)]
+    gammas = list(np.geomspace(0.05 / cost, 2 / cost, 6))
+    if laws.known:
+        coldest = max(2 / cost, 4 * laws.gamma0)
+        warmest = max(min(0.05 / cost, 0.5 / laws.delta), 1.5 * laws.gamma0)
+        gammas = [laws.gamma0 / 4, laws.gamma0 * 3 / 4, *np.geomspace(warmest, coldest, 6)]
     return np.array([float(f"{gamma:.2g}") for gamma in gammas])

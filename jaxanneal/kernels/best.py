@@ -1,0 +1,129 @@
+"""Any kernel, keeping beside each chain the first of the lowest states that it has been in.
+
+`keep_best(kernel)` starts from and reads as pairs (current states, best states).
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal import checks
+from jaxanneal.kernels.base import Kernel, Parts, Readout, where_chains
+from jaxanneal.kernels.local import Rows
+from jaxanneal.kernels.randomness import U32, Stream
+from jaxanneal.kernels.single_site import SingleSite
+
+_MOST_COPIED = 64  # sites; beyond that, copying a state costs more than a step
+
+
+def keep_best(kernel: Kernel) -> "KeepBest":
+    """`kernel` must track the energy."""
+    scales = kernel.readout().scales
+    xp: Any = jnp if any(map(checks.is_traced, scales)) else np
+    largest = xp.abs(xp.array(scales)).max()
+    ratios = (xp.array(scales) / xp.where(largest == 0, 1, largest)).astype(np.float32)
+    lazily = isinstance(kernel, SingleSite) and kernel.num_sites > _MOST_COPIED
+    return (KeepBestLazily if lazily else KeepBest)(kernel, ratios)
+
+
+class Kept(NamedTuple):
+    current: Any  # the inner kernel's block
+    best: Any
+    lowest: Parts  # the energy of `best`
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class KeepBest(Kernel):
+    inner: Any
+    ratios: Any  # what the parts of the energy are worth, in proportion
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.inner.name
+
+    @property
+    def fusable(self) -> bool:  # type: ignore[override]
+        return self.inner.fusable
+
+    @property
+    def fault(self) -> str | None:  # type: ignore[override]
+        return self.inner.fault
+
+    def block_size(self, num_chains: int) -> int:
+        return self.inner.block_size(num_chains)
+
+    def start(self, stream: Stream, states: Any | None) -> Kept:
+        current = self.inner.start(stream, None if states is None else states[0])
+        best = current if states is None else self.inner.start(stream, states[1])
+        return Kept(current, best, self.inner.measure(best))
+
+    def step(self, block: Kept, beta: jax.Array, stream: Stream) -> Kept:
+        current = self.inner.step(block.current, beta, stream)
+        energy = self.inner.measure(current)
+        lower = self._is_lower(energy, block.lowest)
+        return Kept(current, *where_chains(lower, (current, energy), block[1:]))
+
+    def _is_lower(self, energy: Parts, lowest: Parts) -> jax.Array:
+        # Subtracting part by part is exact, however large the energies are.
+        parts = zip(self.ratios, energy, lowest, strict=True)
+        return sum(ratio * (a - b).astype(jnp.float32) for ratio, a, b in parts) < 0  # type: ignore[return-value]
+
+    def read(self, block: Kept) -> Any:
+        return self.inner.read(block.current), self.inner.read(block.best)
+
+    def measure(self, block: Kept) -> Parts:
+        return self.inner.measure(block.current)
+
+    def readout(self) -> Readout:
+        return self.inner.readout()
+
+    def sound(self, block: Kept) -> Any:
+        return self.inner.sound(block.current)
+
+
+class Journal(NamedTuple):
+    """The best state, as the values that sites had before they were next visited."""
+
+    values: jax.Array  # (n, lanes)
+    stamps: jax.Array  # (n, lanes) the record that each of those belongs to
+    record: jax.Array  # (lanes,) the number of the latest
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class KeepBestLazily(KeepBest):
+    """For steps at single sites. A new record copies nothing: it only outdates the journal."""
+
+    def start(self, stream: Stream, states: Any | None) -> Kept:
+        block = super().start(stream, states)
+        stamps = jnp.zeros(block.best.values.shape, U32)
+        return block._replace(best=Journal(block.best.values, stamps, stamps[0]))
+
+    def step(self, block: Kept, beta: jax.Array, stream: Stream) -> Kept:
+        inputs = beta, stream, self.ratios, U32(stream.lanes)
+        return self.inner.loop(_step_and_note, block, *inputs)
+
+    def read(self, block: Kept) -> Any:
+        values, stamps, record = block.best
+        best = jnp.where(stamps == record, values, block.current.values)
+        return self.inner.read(block.current), self.inner.in_users_terms(best)
+
+
+def _step_and_note(
+    kernel: SingleSite, block: Kept, beta: jax.Array, stream: Stream, ratios: Any, lanes: jax.Array
+) -> Kept:
+    values, stamps, record = block.best
+    move = kernel.move(block.current, beta, stream, lanes)
+    current = Rows(kernel.write(block.current.values, move.row, move.new, lanes), move.counts)
+    noted = kernel.fetch(stamps, move.row) == record
+    kept = jnp.where(noted, kernel.fetch(values, move.row), move.old)
+    values = kernel.write(values, move.row, kept, lanes)
+    stamps = kernel.write(stamps, move.row, record, lanes)
+    energy = kernel.measure(current)
+    lower = KeepBest(kernel, ratios)._is_lower(energy, block.lowest)
+    journal = Journal(values, stamps, record + lower.astype(U32))
+    return Kept(current, journal, where_chains(lower, energy, block.lowest))

@@ -1,0 +1,162 @@
+"""Kernels that evaluate a user's whole energy function at each candidate state."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxanneal import digits
+from jaxanneal.kernels.base import Kernel, Parts, Readout, where_chains
+from jaxanneal.kernels.categorical import Candidates, SiteProposal, accepts, below, fine_uniform
+from jaxanneal.kernels.fusion import row_at, set_row
+from jaxanneal.kernels.numbered import plain_block_size
+from jaxanneal.kernels.randomness import U32, Stream, SweepNoise
+from jaxanneal.kernels.rules import base2_rate
+from jaxanneal.models.custom import KEY_TYPE
+from jaxanneal.models.local import at
+
+
+class Evaluated(NamedTuple):
+    states: Any
+    energy: Parts  # always fresh from the function, so it cannot drift
+    sound: jax.Array
+
+
+@dataclass(frozen=True)
+class WholeEnergy(Kernel):
+    fault = "energy_fn was NaN or infinite"
+
+    model: Any
+
+    def block_size(self, num_chains: int) -> int:
+        return plain_block_size(num_chains, self.model.function.largest_array)
+
+    def start(self, stream: Stream, states: Any | None) -> Evaluated:
+        if states is None:
+            states = self.first_states(stream)
+        states = jax.tree.map(lambda x, like: x.astype(like.dtype), states, self.model.state_like())
+        energy = self.evaluate(states)
+        return Evaluated(states, energy, jnp.isfinite(energy[0]))
+
+    def first_states(self, stream: Stream) -> Any:
+        sites = jnp.arange(self.model.num_sites, dtype=U32)[:, None]
+        return below(at(self.model.sizes, sites), stream.words(sites)[0])
+
+    def evaluate(self, states: Any) -> Parts:
+        """The energy in 32-bit parts that lose none of what the function gave."""
+        # The barriers make XLA round alike at every call, so a resumed chain gets the same bits.
+        energy = jax.vmap(self.model.function.plain, -1)(lax.optimization_barrier(states))
+        energy = lax.optimization_barrier(energy)
+        if energy.dtype == jnp.int32:
+            return digits.split(energy)
+        rounded = energy.astype(jnp.float32)
+        if energy.dtype.itemsize < 8:
+            return (rounded,)
+        return rounded, jnp.where(jnp.isfinite(rounded), energy - rounded, 0).astype(jnp.float32)
+
+    def difference(self, new: Parts, old: Parts) -> Any:
+        parts = zip(self.readout().scales, new, old, strict=True)
+        return sum(scale * (a - b).astype(jnp.float32) for scale, a, b in parts)
+
+    def read(self, block: Evaluated) -> Any:
+        return block.states
+
+    def measure(self, block: Evaluated) -> Parts:
+        return block.energy
+
+    def readout(self) -> Readout:
+        dtype = self.model.function.plain.program.jaxpr.outvars[0].aval.dtype
+        if dtype == jnp.int32:
+            return Readout(0.0, tuple(digits.place_values(2).tolist()))
+        return Readout(0.0, (1.0,) * (1 + (dtype.itemsize == 8)))
+
+    def sound(self, block: Evaluated) -> jax.Array:
+        return block.sound
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class FunctionGibbs(WholeEnergy):
+    name = "whole energy"
+
+    def block_size(self, num_chains: int) -> int:
+        values = self.model.function.largest_array * self.model.most_values
+        return plain_block_size(num_chains, values)
+
+    def step(self, block: Evaluated, beta: jax.Array, stream: Stream) -> Evaluated:
+        noise, rate = SweepNoise.draw(stream), base2_rate(beta, 1.0)
+        candidates = Candidates(self.model.most_values)
+
+        def visit(site: jax.Array, block: Evaluated) -> Evaluated:
+            size, values = row_at(self.model.sizes, site), jnp.arange(candidates.count, dtype="i4")
+
+            def energy_with(value: jax.Array) -> Parts:
+                return self.evaluate(set_row(block.states, jnp.full(stream.lanes, value), site))
+
+            energies = jax.vmap(energy_with)(jnp.minimum(values, size - 1))
+            costs = self.difference(energies, block.energy)
+            costs = jnp.where(values[:, None] < size, costs - costs.min(0), jnp.inf)
+            new = candidates.heat_bath(candidates.listed(costs), rate, noise.uniform(site))
+            return Evaluated(
+                set_row(block.states, new.astype(jnp.int32), site),
+                tuple(candidates.take(candidates.listed(part), new) for part in energies),
+                block.sound & jnp.isfinite(energies[0]).all(0),
+            )
+
+        block = lax.fori_loop(U32(0), U32(self.model.num_sites), visit, block)
+        return block._replace(energy=self.evaluate(block.states))
+
+
+@dataclass(frozen=True)
+class FunctionMetropolis(WholeEnergy):
+    @abstractmethod
+    def propose(self, states: Any, stream: Stream) -> tuple[Any, jax.Array]:
+        """The proposed states, and the uniform of the test."""
+
+    def lawful(self, energy: jax.Array) -> jax.Array:
+        return jnp.isfinite(energy)
+
+    def step(self, block: Evaluated, beta: jax.Array, stream: Stream) -> Evaluated:
+        states, uniform = self.propose(block.states, stream)
+        energy = self.evaluate(states)
+        made = accepts(self.difference(energy, block.energy), base2_rate(beta, 1.0), uniform)
+        kept = where_chains(made, (states, energy), block[:2])
+        return Evaluated(*kept, block.sound & self.lawful(energy[0]))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class FunctionSingleSite(FunctionMetropolis):
+    name = "whole energy"
+
+    def propose(self, states: jax.Array, stream: Stream) -> tuple[jax.Array, jax.Array]:
+        proposal = SiteProposal.draw(stream, len(states))
+        old = jnp.take_along_axis(states, proposal.site[None], 0, mode="promise_in_bounds")[0]
+        new = proposal.other_value(old, at(self.model.sizes, proposal.site))
+        chosen = jnp.arange(len(states), dtype=U32)[:, None] == proposal.site
+        return jnp.where(chosen, lax.optimization_barrier(new), states), proposal.uniform
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class OwnProposal(FunctionMetropolis):
+    name = "own proposal"
+    fault = "energy_fn was NaN or −∞, or was infinite at the start"
+
+    def first_states(self, stream: Stream) -> Any:
+        return jax.tree.map(
+            lambda x: jnp.repeat(jnp.asarray(x)[..., None], stream.lanes, -1),
+            self.model.initial_state,
+        )
+
+    def propose(self, states: Any, stream: Stream) -> tuple[Any, jax.Array]:
+        words = stream.words()
+        keys = jax.random.wrap_key_data(jnp.stack(words[:2], 1), impl=KEY_TYPE)
+        proposed = jax.vmap(self.model.proposal.plain, (0, -1), -1)(keys, states)
+        return proposed, fine_uniform(*words[2:])
+
+    def lawful(self, energy: jax.Array) -> jax.Array:
+        return energy.astype(jnp.float32) > -jnp.inf  # +∞ marks a state that is never entered

@@ -1,0 +1,140 @@
+"""What the product models that are given as lists of terms, or as a function, share."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal import checks
+from jaxanneal.models import hyperedges
+from jaxanneal.models.base import CachedLeaves, ProductModel
+from jaxanneal.models.local import LocalTerms
+
+_MOST_ENUMERATED = 2**26  # states × terms, to find Δ
+
+
+class Categorical(ProductModel):
+    """Site i takes the values 0, …, sizes[i] − 1."""
+
+    sizes: np.ndarray
+
+    def site_values(self) -> Sequence[Sequence[int]]:
+        return [range(size) for size in self.sizes.tolist()]
+
+    def chance_agreements(self) -> Any:
+        return (1 / self.sizes).sum()
+
+    def allows(self, states: np.ndarray) -> np.ndarray:
+        if checks.is_traced(self.sizes):
+            return states >= 0
+        return (states >= 0) & (states < self.sizes) & (states == np.rint(states))
+
+
+class TermModel(CachedLeaves, ProductModel):
+    """A sum of terms, each on a few sites."""
+
+    scopes: hyperedges.Scopes
+    pinned_order: np.ndarray | None
+
+    @property
+    @abstractmethod
+    def local(self) -> LocalTerms:
+        """The model as the kernels read it."""
+
+    @abstractmethod
+    def term_values(self, xp: Any, states: Any) -> list[Any]:
+        """Arrays shaped (batch, terms) that add up to the energies of `states`."""
+
+    @abstractmethod
+    def change_bounds(self) -> np.ndarray:
+        """For each site, a bound on the change of energy there."""
+
+    def energy(self, state: Any) -> Any:
+        states = self.check_states("state", state)
+        batch = self.batch_shape(states)
+        flat = states.reshape(math.prod(batch), self.num_sites)
+        if checks.is_traced(states) or any(map(checks.is_traced, self.scopes)):
+            return sum(x.sum(1) for x in self.term_values(jnp, jnp.asarray(flat))).reshape(batch)
+        parts = np.array_split(flat, min(len(flat) * self._length() // 2**20, len(flat)) + 1)
+        # Summing each state's own row gives the same bits alone as in any batch.
+        sums = [sum(np.ascontiguousarray(x).sum(1) for x in self.term_values(np, p)) for p in parts]
+        return np.concatenate(sums).reshape(batch)[()]
+
+    def objective(self, state: Any) -> Any:
+        """The energy."""
+        return self.energy(state)
+
+    def largest_change(self) -> float:
+        if self._enumerated_change is None:
+            return float(self.change_bounds().max(initial=0))
+        return self._enumerated_change
+
+    def change_is_exact(self) -> bool:
+        return self._enumerated_change is not None
+
+    def typical_change(self) -> float:
+        # Terms of random signs add up like a random walk.
+        degrees = hyperedges.site_sums(self.num_sites, self.scopes, np.ones(self.num_terms))
+        return float(np.mean(self.change_bounds() / np.sqrt(np.maximum(degrees, 1))))
+
+    def site_order(self) -> np.ndarray:
+        if self.pinned_order is not None:
+            return self.pinned_order
+        return np.argsort(self.colours, kind="stable")
+
+    @property
+    def num_terms(self) -> int:
+        return sum(map(len, self.scopes))
+
+    @cached_property
+    def colours(self) -> np.ndarray:
+        """The colour class of each site. A sweep redraws class 0, then class 1, and so on."""
+        return hyperedges.colour(self.num_sites, self.scopes, self.pinned_order)
+
+    @cached_property
+    def _enumerated_change(self) -> float | None:
+        return enumerated_change(self, _MOST_ENUMERATED // max(self._length(), 1))
+
+    def _length(self) -> int:
+        return self.num_sites + sum(scope.size for scope in self.scopes)
+
+
+def count_states(size_counts: dict[int, int]) -> int:
+    """The number of states, or a smaller number that is still far too many to list."""
+    return math.prod(size ** min(count, 64) for size, count in size_counts.items())
+
+
+def grid(sizes: Sequence[int]) -> np.ndarray:
+    """Every tuple of values below `sizes`, in lexicographic order."""
+    return (np.arange(math.prod(sizes))[:, None] // strides_of(sizes) % sizes).astype(np.int32)
+
+
+def strides_of(sizes: Sequence[int]) -> np.ndarray:
+    """The place values of that order."""
+    return math.prod(sizes) // np.cumprod(sizes, dtype=np.int64)
+
+
+def spreads(tables: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+    """For each table over `grid(sizes)` and each site, the largest change there."""
+    return np.array(
+        [
+            np.ptp(tables.reshape(len(tables), -1, size, stride), axis=2).max((1, 2))
+            for size, stride in zip(sizes, strides_of(sizes), strict=True)
+        ]
+    ).T
+
+
+def enumerated_change(model: ProductModel, most_states: int) -> float | None:
+    """Δ from the energy of every state, if there are few enough."""
+    if count_states(model.size_counts()) > most_states:
+        return None
+    values = model.site_values()
+    sizes = [len(site) for site in values]
+    states = grid(sizes)
+    for site, choices in enumerate(values):
+        states[:, site] = np.asarray(choices)[states[:, site]]
+    return float(spreads(model.energy(states)[None], sizes).max(initial=0))

@@ -1,0 +1,103 @@
+"""Models made of another: independent replicas, and a chain beside the best state it has seen."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal import checks, limits
+from jaxanneal.models.base import Model, ProductModel, Reach, check_model
+from jaxanneal.models.local import STATIC
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Wrapper(Model):
+    model: Model
+
+    @property
+    def kernels(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.model.kernels
+
+    def largest_change(self) -> float:
+        return self.model.largest_change()
+
+    def change_is_exact(self) -> bool:
+        return self.model.change_is_exact()
+
+    def typical_change(self) -> float:
+        return self.model.typical_change()
+
+    def reach(self) -> Reach | None:
+        return self.model.reach()
+
+    def uses_beta(self) -> bool:
+        return self.model.uses_beta()
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class Replicas(Wrapper):
+    """Independent copies of a model at one temperature. A state has them as its first axis."""
+
+    kind = "replicas"
+
+    count: int = field(metadata=STATIC)
+
+    @property
+    def observables(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("overlap",) * isinstance(self.model, ProductModel) + self.model.observables
+
+    def observable_shape(self, name: str) -> tuple[int, ...]:
+        return () if name == "overlap" else (self.count, *self.model.observable_shape(name))
+
+    def energy(self, state: Any) -> Any:
+        """The energy of each replica, along the last axis."""
+        return self.model.energy(self.check_states("state", state))
+
+    def state_like(self) -> Any:
+        return jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct((self.count, *x.shape), x.dtype), self.model.state_like()
+        )
+
+    def check_states(self, name: str, states: Any) -> Any:
+        states = self.model.check_states(name, states)
+        if not (batch := self.model.batch_shape(states)):
+            return jax.tree.map(
+                lambda x: (jnp if checks.is_traced(x) else np).stack([x] * self.count), states
+            )
+        if batch[-1] != self.count:
+            raise ValueError(
+                f"{name} must be one state or one for each of the {self.count} replicas, "
+                f"got a batch of shape {batch}"
+            )
+        return states
+
+    def __repr__(self) -> str:
+        return f"{self.model}, in {self.count} replicas"
+
+
+def replicated(model: Any, replicas: int) -> Model:
+    """The checked model that a job with `replicas=` runs."""
+    model, count = check_model(model), checks.integer("replicas", replicas, 1, limits.REPLICAS)
+    return model if count == 1 else Replicas(model, count)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class WithBest(Wrapper):
+    """A state is a pair: the chain's own, and the first of the lowest that it has been in."""
+
+    kind = "with_best"
+    observables = ("energy",)
+
+    def energy(self, state: Any) -> Any:
+        return self.model.energy(state[0])
+
+    def state_like(self) -> Any:
+        return (self.model.state_like(),) * 2
+
+    def check_states(self, name: str, states: Any) -> Any:
+        """A chain begins with its start as its best."""
+        return (self.model.check_states(name, states),) * 2

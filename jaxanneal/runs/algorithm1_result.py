@@ -1,0 +1,68 @@
+"""What `algorithm1` returns."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxanneal import text
+from jaxanneal.models.base import Model
+from jaxanneal.storage import Storable
+
+
+def temperature_at(t0: float, k: int) -> float:
+    """The temperature of iteration k = 1, 2, …. The second is hotter than the first."""
+    return t0 if k == 1 else t0 / math.log(k)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Algorithm1Result(Storable):
+    """Given `num_chains`, every state and energy has the chains as a first axis."""
+
+    kind = "algorithm1"
+
+    state: Any  # the last, which is what the algorithm returns
+    energy: Any
+    best_state: Any  # the first of the lowest states seen, the start included
+    best_energy: Any
+    stop_reason: str  # "epsilon", "max_steps" or "interrupted"
+    iterations: int
+    n: np.ndarray  # those of `record_at` that the loop reached
+    states: Any  # (n, *state)
+    energies: np.ndarray  # (n,)
+    best_energies: np.ndarray  # (n,) the lowest so far
+    model: Model
+    t0: float
+    epsilon: float
+    max_steps: int
+    num_chains: int | None
+    initial_state: Any
+    seed: int
+
+    @property
+    def temperature(self) -> float:
+        """T as the loop left it: that of the next iteration."""
+        return temperature_at(self.t0, self.iterations + 1)
+
+    @property
+    def temperatures(self) -> np.ndarray:
+        """The temperature of each iteration in `n`."""
+        return np.array([temperature_at(self.t0, k) for k in self.n.tolist()])
+
+    def __repr__(self) -> str:
+        after = f"after {text.count(self.iterations, 'iteration')}, at T = {self.temperature:.4g}"
+        needed = f"exp({self.t0 / self.epsilon:.4g})" if self.epsilon else "infinitely many"
+        reason = {
+            "epsilon": f"Reached ε = {self.epsilon:g} {after}",
+            "max_steps": f"Stopped by max_steps {after}; ε = {self.epsilon:g} takes {needed}",
+            "interrupted": f"INTERRUPTED {after}",
+        }[self.stop_reason]
+        chains = text.count(self.num_chains or 1, "chain")
+        rows = [
+            (name, *(f"{x:.10g}" for x in (np.min(energy), np.mean(energy), np.max(energy))))
+            for name, energy in (("last state", self.energy), ("best state", self.best_energy))
+        ]
+        header = ["", "lowest energy", "mean", "highest"] if self.num_chains else ["", "energy"]
+        table = text.table(header, [row[: len(header)] for row in rows])
+        return f"{self.model}: {chains} from T0 = {self.t0:g}, seed {self.seed}\n{reason}\n{table}"
