@@ -64,7 +64,8 @@ def read_with_report(
             raise ValueError(f"colors applies to graphs, not to the format {format!r}")
         problem = "colouring"
     try:
-        layout, found = _read(path, layout, Request(problem, instance, maximize, colors))
+        request = Request(problem, instance, maximize, colors, format is not None)
+        layout, found = _read(path, layout, request)
     except ValueError as error:
         line = getattr(error, "line", None)
         raise ValueError(

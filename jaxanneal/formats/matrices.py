@@ -1,6 +1,5 @@
 """Square matrices: Matrix Market, `.npy` and `.npz` files."""
 
-import io
 import math
 import tokenize
 import warnings
@@ -76,7 +75,8 @@ def read_npy(path: Path, request: Request) -> Found:
     if "document" in arrays:
         raise ValueError("this was saved by jaxanneal: open it with ja.load")
     if {"format", "shape", "data"} <= set(arrays):
-        matrix, name, notes = _sparse(arrays), "matrix", []
+        problems.pick_instance(request, 1)
+        matrix, name, notes = _sparse(path, arrays), "matrix", []
     else:
         if not (names := [name for name, array in arrays.items() if array.ndim == 2]):
             shapes = checks.describe([array.shape for array in arrays.values()])
@@ -156,15 +156,14 @@ def _array(file: IO[bytes], size: int) -> np.ndarray:
         return layout.read_array(file, allow_pickle=False)
 
 
-def _sparse(arrays: dict[str, Any]) -> Any:
-    checked = io.BytesIO()
+def _sparse(path: Path, arrays: dict[str, np.ndarray]) -> Any:
     try:
         terms.check_size(int(arrays["shape"].max()), 0)
-        np.savez(checked, **arrays)
-        checked.seek(0)
-        matrix = scipy.sparse.load_npz(checked)
-        if hasattr(matrix, "check_format"):  # SciPy's conversions trust the indices
+        matrix = scipy.sparse.load_npz(path)
+        if hasattr(matrix, "indptr"):  # SciPy's conversions trust the indices, and may crash
             matrix.check_format(full_check=True)
+            if (np.diff(matrix.indptr) < 0).any():
+                raise ValueError("indptr must not decrease")
     except (*_DAMAGE, LookupError, AttributeError, ZeroDivisionError) as error:
         raise ValueError(f"this is not a sound SciPy sparse matrix: {error}") from None
     return matrix

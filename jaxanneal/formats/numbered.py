@@ -66,10 +66,10 @@ def read_dimacs(source: Source, request: Request) -> Found:
     size, count = source.counts(words[2:], "p edge n m", ["nodes", "edges"])
     nodes = range(1, size + 1)
     listed = problems.numbered(source.table(limits.EDGES, "e i j", nodes, exact=False), nodes)
-    pairs, _, loops = merge_pairs(size, listed.pairs, listed.weights)
     lines = len(listed.pairs)
     if lines < count:
         raise source.cut_short(lines, count, "line `e i j`")
+    pairs, _, loops = merge_pairs(size, listed.pairs, listed.weights)
     if count not in (lines, len(pairs)):  # where edges are listed both ways, some count pairs
         raise source.error(f"the header promises {text.count(count, 'edge')}, but {lines:,} follow")
     pairs = np.concatenate([pairs, np.flatnonzero(loops)[:, None].repeat(2, axis=1)])

@@ -22,6 +22,7 @@ class Request(NamedTuple):
     instance: int | None
     maximize: bool | None
     colors: int | None
+    has_format: bool
 
     def sense(self, usual: bool) -> bool:
         """Whether to maximise, where the format's custom is `usual`."""

@@ -97,7 +97,7 @@ class Source:
         """The next `count` numbers, however they are spread over lines."""
         keyword = re.compile(r"\n[^\S\n]*+[a-zA-Z_]{3}").search(self.text, self.end)
         stop = keyword.start() if keyword else len(self.text)
-        blocks, taken = [np.empty(0)], 0
+        blocks, taken, promised = [np.empty(0)], 0, text.count(count, "number")
         while (start := self._next_start()) < stop:
             self.start, self.end = start, min(self._line_end(start + _BLOCK), stop)
             block = self.text[self.start : self.end].rstrip()
@@ -110,7 +110,7 @@ class Source:
                 if cause := next(filter(None, map(_number_fault, words)), None):
                     raise self.error(cause, lines_on)
                 if (taken := taken + len(words)) > count:
-                    raise self.error(f"there are more than the {count:,} numbers due", lines_on)
+                    raise self.error(f"the header promises {promised}, but more follow", lines_on)
             if not sound:
                 raise self.error("a comment stands among the numbers that start here")
             taken += len(blocks[-1])
