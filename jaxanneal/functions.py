@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 
@@ -15,7 +16,7 @@ class Program:
 
     digest: str
     identity: int | None  # tells apart functions that differ only in a Python callback
-    jaxpr: Any = field(compare=False, repr=False)
+    jaxpr: Any = field(compare=False, repr=False)  # takes the constants, then the arguments
     outputs: Any = field(repr=False)
 
 
@@ -28,8 +29,8 @@ class Traced:
     program: Program = field(metadata={"static": True})
 
     def __call__(self, *args: Any) -> Any:
-        run = jaxpr_as_fun(ClosedJaxpr(self.program.jaxpr, self.constants))
-        return jax.tree.unflatten(self.program.outputs, run(*jax.tree.leaves(args)))
+        results = jaxpr_as_fun(self.program.jaxpr)(*self.constants, *jax.tree.leaves(args))
+        return jax.tree.unflatten(self.program.outputs, results)
 
 
 def trace(name: str, function: Callable[..., Any], *examples: Any) -> tuple[Traced, Any]:
@@ -50,9 +51,12 @@ def trace(name: str, function: Callable[..., Any], *examples: Any) -> tuple[Trac
     abstract = [jax.ShapeDtypeStruct(v.aval.shape, v.aval.dtype) for v in closed.jaxpr.constvars]
     code = jax.jit(with_constants, keep_unused=True).lower(abstract, examples).as_text()
     digest = hashlib.sha256(code.encode()).hexdigest()
-    identity = id(closed.jaxpr) if "callback" in code else None
-    program = Program(digest, identity, closed.jaxpr, jax.tree.structure(shapes))
-    return Traced(list(closed.consts), program), shapes
+    # Keep none of JAX's own copies of NumPy arrays: while one lives, JAX reuses it in 32 and in 64
+    # bits alike, and so would give a later trace of the same function the wrong precision.
+    jaxpr = jax.make_jaxpr(with_constants)(abstract, examples)
+    constants = [x if isinstance(x, jax.Array) else np.array(x) for x in closed.consts]
+    identity = id(jaxpr) if "callback" in code else None
+    return Traced(constants, Program(digest, identity, jaxpr, jax.tree.structure(shapes))), shapes
 
 
 @jax.tree_util.register_dataclass

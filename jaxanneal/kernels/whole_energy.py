@@ -68,7 +68,7 @@ class WholeEnergy(Kernel):
         return block.energy
 
     def readout(self) -> Readout:
-        dtype = self.model.function.plain.program.jaxpr.outvars[0].aval.dtype
+        dtype = self.model.function.plain.program.jaxpr.out_avals[0].dtype
         if dtype == jnp.int32:
             return Readout(0.0, tuple(digits.place_values(2).tolist()))
         return Readout(0.0, (1.0,) * (1 + (dtype.itemsize == 8)))

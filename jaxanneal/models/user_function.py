@@ -61,7 +61,7 @@ class UserFunction(CachedLeaves):
             examples = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), probes)
             try:
                 precise = functions.trace(self.name, function, *examples)[0]
-            except TypeError:
+            except (TypeError, ValueError):
                 return self
         made = UserFunction._holding(self.name, self.plain, precise)
         rough, fine = self.evaluate(*probes), made.evaluate(*probes)
@@ -82,8 +82,10 @@ class UserFunction(CachedLeaves):
     @property
     def largest_array(self) -> int:
         """The size of the largest array that it takes, or makes at its top level."""
-        jaxpr = self.plain.program.jaxpr
-        arguments = jaxpr.invars + [v for equation in jaxpr.eqns for v in equation.outvars]
+        jaxpr = self.plain.program.jaxpr.jaxpr
+        arguments = jaxpr.invars[len(self.plain.constants) :] + [
+            v for equation in jaxpr.eqns for v in equation.outvars
+        ]
         return max(int(np.prod(v.aval.shape)) for v in arguments)
 
     @property
@@ -93,7 +95,7 @@ class UserFunction(CachedLeaves):
 
     def __call__(self, *args: Any) -> Any:
         """The function, in 64 bits where JAX has those turned on."""
-        return _call(self._best() if jax.config.read("jax_enable_x64") else self.plain, *args)
+        return _call(self._best() if jax.enable_x64.value else self.plain, *args)
 
     def evaluate(self, *batches: Any) -> np.ndarray:
         """Its values on batches of concrete arguments, as precisely as it can give them."""
@@ -102,7 +104,10 @@ class UserFunction(CachedLeaves):
         # Batches of one width give a state the same bits in any company, and compile once.
         width = int(np.clip(2**14 // max(size, 1), 1, 512))
         results = []
-        with jax.ensure_compile_time_eval(), jax.enable_x64(self._precise is not None or _x64()):
+        with (
+            jax.ensure_compile_time_eval(),
+            jax.enable_x64(bool(self._precise or jax.enable_x64.value)),
+        ):
             traced = jax.device_put(self._best())
             for first in range(0, max(count, 1), width):
                 chosen = np.minimum(np.arange(first, first + width), count - 1)[: count * width]
@@ -111,15 +116,19 @@ class UserFunction(CachedLeaves):
             return np.concatenate(jax.device_get(results), dtype=np.float64)[:count]
 
     def _best(self) -> functions.Traced:
-        return self._precise or self.plain
-
-
-def _x64() -> bool:
-    return jax.config.read("jax_enable_x64")
+        if self._precise is None:
+            return self.plain
+        # Fresh arrays, since JAX may hold these ones rounded to 32 bits.
+        pairs = zip(self._precise.constants, self._precise.program.jaxpr.in_avals, strict=False)
+        constants = [
+            x if x.dtype == like.dtype and isinstance(x, jax.Array) else x.astype(like.dtype)
+            for x, like in pairs
+        ]
+        return functions.Traced(constants, self._precise.program)
 
 
 def _call(traced: functions.Traced, *args: Any) -> Any:
-    wanted = traced.program.jaxpr.invars
+    wanted = traced.program.jaxpr.jaxpr.invars[len(traced.constants) :]
     leaves = zip(jax.tree.leaves(args), wanted, strict=True)
     return traced(
         [
