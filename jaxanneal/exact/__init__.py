@@ -1,5 +1,16 @@
 """Exact answers for small systems: laws, moments, barriers and the best schedule."""
 
+from jaxanneal.exact.learning import best_schedule
+from jaxanneal.exact.matrix import spectral_gap, transition_matrix
+from jaxanneal.exact.series import partial_sums
+from jaxanneal.exact.sharp import barriers
 from jaxanneal.exact.sweep import gamma_sweep
 
-__all__ = ["gamma_sweep"]
+__all__ = [
+    "barriers",
+    "best_schedule",
+    "gamma_sweep",
+    "partial_sums",
+    "spectral_gap",
+    "transition_matrix",
+]

@@ -10,10 +10,10 @@ import numpy as np
 from jax import lax
 
 from jaxanneal import limits
-from jaxanneal.exact.steps import Step, finite, step_of, terms_per_lane
+from jaxanneal.exact.steps import Step, step_of, terms_per_lane
+from jaxanneal.theory.measures import check_beta
 from jaxanneal.theory.space import Space
 
-CHUNK_STEPS = 4096
 _TILE_VALUES = 2**22  # in the vectors of one tile
 _CACHED_VALUES = 2**17  # the same, beyond which more lanes no longer help
 _KEPT_LAW_VALUES = limits.RECORDED_VALUES // 10
@@ -96,6 +96,7 @@ class Recursion:
         lanes = _even_parts(num_gammas, _CACHED_VALUES // (terms * (1 + components.shape[1])))
         self.tiles = list(itertools.product(lanes, components))
         self.most_legs = int(np.clip(2**16 // (space.size * lanes.shape[1]), 1, 256))
+        self.chunk = int(np.clip(2**16 // lanes.shape[1], 16, 4096))
         self.tile, self.done = 0, 0
 
         shape = num_gammas, len(steps)
@@ -118,11 +119,11 @@ class Recursion:
             self.tile_values = jnp.asarray(centred[self.order].T)
         first = int(np.searchsorted(self.steps, self.done, "right"))
         ahead = self.steps[first : first + self.most_legs] - self.done
-        taken = int(min(steps, CHUNK_STEPS, ahead[-1]))
-        n = np.minimum(self.done + 1 + np.arange(CHUNK_STEPS), self.steps[-1])
+        taken = int(min(steps, self.chunk, ahead[-1]))
+        n = np.minimum(self.done + 1 + np.arange(self.chunk), self.steps[-1])
         stops = np.append(0, np.minimum(np.resize(ahead, self.most_legs), taken))
         self.now, kept = _run(
-            *(self.step, self.tile_values, self.now, finite(self.betas(lanes, n))),
+            *(self.step, self.tile_values, self.now, check_beta(self.betas(lanes, n))),
             *(np.int64(self.done), stops, np.int64((ahead < taken).sum() + 1)),
         )
         if not np.isfinite(np.asarray(self.now.total)).all():

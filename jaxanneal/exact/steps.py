@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal import functions
 from jaxanneal.kernels.base import STATIC
 from jaxanneal.theory.space import MOST_MATRIX_STATES, Space
 
@@ -48,7 +47,10 @@ class SiteBySite:
                 return tuple(new.swapaxes(1, 2).reshape(old.shape) for new, old in turned), None
 
             carry = lax.scan(visit, carry, length=len(list(run)))[0]
-        return carry[1] if self.gibbs else carry[2] / len(movable)
+        if self.gibbs:
+            return carry[1]
+        # A proposal at a site with one value stays put.
+        return (carry[2] + self.sizes.count(1) * vectors) / len(self.sizes)
 
 
 def _redraw(energies: jax.Array, vectors: jax.Array, beta: jax.Array) -> jax.Array:
@@ -98,10 +100,10 @@ class AlongEdges:
 class ByMatrix:
     """A step of a chain given as (n, β) ↦ P_n."""
 
-    matrix: functions.Traced
+    chain: Any
 
     def __call__(self, vectors: jax.Array, beta: jax.Array, n: Any) -> jax.Array:
-        matrices = jax.vmap(self.matrix, (None, 0), -1)(n, beta).astype(vectors.dtype)
+        matrices = jax.vmap(self.chain.matrix, (None, 0), -1)(n, beta).astype(vectors.dtype)
         totals = matrices.sum(1, keepdims=True)
         valid = (matrices >= -1e-6).all(1, keepdims=True) & (jnp.abs(totals - 1) < 1e-4)
         # Rows in float32 sum to 1 only roughly, which would add up over a long run.
@@ -122,15 +124,14 @@ def step_of(space: Space) -> tuple[Step, np.ndarray]:
         sites = [site for site in model.site_order().tolist() if space.sizes[site] > 1]
         sizes = [space.sizes[site] for site in sorted(sites)]
         order = order.reshape(sizes).transpose(np.argsort(np.argsort(sites))).ravel()
-        swept = tuple(space.sizes[site] for site in sites)
+        swept = (*(space.sizes[site] for site in sites), *[1] * space.sizes.count(1))
         return SiteBySite(space.energies[order], swept, space.kernel == "gibbs"), order
     if space.has_energy:
         moves = model.proposal.tocoo()
         rises = space.energies[moves.col] - space.energies[moves.row]
         return AlongEdges(moves.row, moves.col, moves.data.astype(np.float64), rises), order
     Space.of(model, limit=MOST_MATRIX_STATES)
-    arguments = jax.ShapeDtypeStruct((), np.int64), jax.ShapeDtypeStruct((), np.float64)
-    return ByMatrix(functions.trace("the chain's matrix", model.matrix, *arguments)[0]), order
+    return ByMatrix(model), order
 
 
 def terms_per_lane(space: Space) -> int:
@@ -140,6 +141,8 @@ def terms_per_lane(space: Space) -> int:
     return space.model.proposal.nnz if space.has_energy else space.size**2
 
 
-def finite(beta: Any) -> Any:
-    """β, with ∞ replaced by a number that acts like it but gives 0 when multiplied by 0."""
-    return np.minimum(beta, np.finfo(np.float64).max)
+def operations(space: Space) -> int:
+    """Roughly the work of a step, for each vector and lane."""
+    if not space.is_product:
+        return 4 * terms_per_lane(space)
+    return space.size * (len(space.sizes) if space.kernel == "gibbs" else 2 * sum(space.sizes))

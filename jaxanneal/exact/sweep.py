@@ -12,6 +12,7 @@ import numpy as np
 from jaxanneal import checks, functions, limits, schedules
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
+from jaxanneal.exact.curves import is_affordable
 from jaxanneal.exact.recursion import Recursion
 from jaxanneal.exact.sweep_result import ExactSweep
 from jaxanneal.models.base import Model
@@ -51,9 +52,9 @@ def gamma_sweep(
     if initial_state is not None:
         initial_state = model.check_states("initial_state", initial_state)
     start = initial_laws(space, len(gammas), initial_state, initial_law)
+    values = space.observe(observable)
     with jax.enable_x64():
-        betas = _betas(gammas, n0, schedule, num_steps)
-        values = space.observe(observable)
+        betas = betas_by_gamma(gammas, n0, schedule, num_steps)
         for name, size in (
             ("gammas × record_at × the observable's size", len(n) * values[0].size),
             ("gammas × states", space.size),
@@ -73,11 +74,15 @@ def gamma_sweep(
         gammas=gammas,
         n=n,
         **{"law": None, **arrays},
+        mean_error=0 * arrays["variance"],
+        variance_error=0 * arrays["variance"],
+        resolved=np.isfinite(arrays["mean"]),
         final_law=job.final_law,
         model=model,
         constants=laws,
         observable=observable_name(model, observable),
-        observable_values=values if callable(observable) else None,
+        observable_is_function=callable(observable),
+        observable_values=values if callable(observable) and is_affordable(values.shape) else None,
         schedule=None if schedule is None else getattr(schedule, "__name__", "custom"),
         n0=n0,
         initial_state=initial_state,
@@ -115,7 +120,11 @@ def initial_laws(
     )
 
 
-def _betas(gammas: np.ndarray, n0: float, schedule: Any, num_steps: int) -> Any:
+def betas_by_gamma(gammas: np.ndarray, n0: float, schedule: Any, num_steps: int) -> Any:
+    """A function from the numbers of some γ values, and steps, to β shaped (step, γ).
+
+    Call both under `jax.enable_x64`.
+    """
     if schedule is None:
         return lambda lanes, n: np.log(n + n0)[:, None] * gammas[lanes]
     if n0:

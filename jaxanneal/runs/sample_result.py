@@ -1,19 +1,29 @@
 """What `sample` returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxanneal import text
+from jaxanneal import checks, estimators, text
 from jaxanneal.models.base import Model
 from jaxanneal.storage import Storable
+from jaxanneal.tabular import Tabular, long_form
 
 R_HAT_LIMIT = 1.05
+_MOST_FOLDS = 512
+
+
+class Estimate(NamedTuple):
+    """A value and its standard error, which is NaN where too few chains differ to tell it."""
+
+    value: Any
+    error: Any
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SampleResult(Storable):
+class SampleResult(Storable, Tabular):
     """Averages at fixed temperatures. Given a list of β, every array has it as a first axis."""
 
     kind = "sample"
@@ -50,6 +60,24 @@ class SampleResult(Storable):
             found.append(f"interrupted after {text.count(self.num_steps, 'counted step')}")
         return found
 
+    def jackknife(self, statistic: Callable[[np.ndarray], Any]) -> Estimate:
+        """`statistic(mean)` at each β, with an error from leaving out chains in turn.
+
+        This is for functions of several means, such as the Binder cumulant: with the observable
+        (m², m⁴), it is `result.jackknife(lambda mean: 1 - mean[1] / (3 * mean[0] ** 2))`.
+        """
+        if not callable(statistic):
+            raise TypeError(f"statistic must be a function, got {checks.describe(statistic)}")
+        by_beta = self.chain_means if np.ndim(self.beta) else self.chain_means[None]
+        found = zip(*(_jackknife(statistic, means) for means in by_beta), strict=True)
+        return Estimate(*(np.array(part) if np.ndim(self.beta) else part[0] for part in found))
+
+    def columns(self) -> dict[str, np.ndarray]:
+        arrays = {name: getattr(self, name) for name in ("mean", "error", "resolved", "r_hat")}
+        if not np.ndim(self.beta):
+            arrays = {name: np.asarray(array)[None] for name, array in arrays.items()}
+        return long_form({"beta": np.atleast_1d(self.beta)}, arrays)
+
     def _worst_r_hat(self) -> np.ndarray:
         by_beta = np.reshape(
             self.r_hat, (np.size(self.beta), np.size(self.r_hat) // np.size(self.beta))
@@ -81,3 +109,19 @@ class SampleResult(Storable):
                 text.table(["β", self.observable, "R-hat"], rows),
             ]
         )
+
+
+def _jackknife(statistic: Callable[[np.ndarray], Any], chain_means: np.ndarray) -> Estimate:
+    mean = chain_means.mean(0)
+    value = checks.real_array("the result of statistic", statistic(mean))
+    if len(chain_means) < 2:
+        return Estimate(value[()], np.full_like(value, np.nan)[()])
+    folds = np.array_split(chain_means - mean, min(len(chain_means), _MOST_FOLDS))
+    with np.errstate(all="ignore"):
+        left_out = [statistic(mean - f.sum(0) / (len(chain_means) - len(f))) for f in folds]
+        # Scaled so, the values spread as independent estimates from single folds would.
+        deviations = (len(folds) - 1) * (np.array(left_out, float) - np.mean(left_out, 0))
+        unit = np.abs(deviations).max(0)
+        second, fourth = (((deviations / unit) ** power).mean(0) for power in (2, 4))
+        error = estimators.from_central(np, len(folds), value, second, fourth, unit).mean_error
+    return Estimate(value[()], error[()])

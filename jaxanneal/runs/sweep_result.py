@@ -5,17 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxanneal import storage, text
+from jaxanneal import checks, storage, text
+from jaxanneal.exact.curves import Curves
+from jaxanneal.exact.sweep import gamma_sweep
+from jaxanneal.exact.sweep_result import ExactSweep
 from jaxanneal.models.base import Model
-from jaxanneal.runs.rates import Exponent, fit_exponent
 from jaxanneal.theory.constants import Constants
+from jaxanneal.theory.rates import Exponent, fit_exponent
+from jaxanneal.theory.space import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SweepResult(storage.Storable):
+class SweepResult(Curves):
     """Statistics of A_n across chains, in float64 arrays shaped (γ, n, *observable)."""
 
     kind = "sweep"
@@ -42,13 +46,8 @@ class SweepResult(storage.Storable):
     num_steps: int
     seed: int
     interrupted: bool
-
-    @property
-    def laws(self) -> list[str]:
-        """The strongest of Gantert's laws that covers each γ."""
-        if self.schedule is not None:
-            return ["no guarantee"] * len(self.gammas)
-        return [self.constants.law(gamma) for gamma in self.gammas]
+    observable_is_function: bool = False
+    observable_values: np.ndarray | None = None  # a user's function on each state of a small model
 
     def exponent(self, window: tuple[float, float] | None = None) -> Exponent:
         """The rate a in Var(A_n) ∝ n^(−a), as `(value, error)`, each shaped (γ, *observable).
@@ -58,48 +57,82 @@ class SweepResult(storage.Storable):
         """
         return fit_exponent(self.n, self.variance, self.resolved, self.jackknife_variances, window)
 
-    def plot(self, path: storage.FilePath | None = None, *, component: Any = 0) -> "Figure":
+    def mean_squared_error(self, limit: Any = None) -> np.ndarray:
+        """The mean over the chains of (A_n − π_∞(f))². `limit` is as in `bias`."""
+        counts = self.chains_counted.reshape(*self.mean.shape[:2], *[1] * (self.mean.ndim - 2))
+        spread = np.where(counts > 1, self.variance * (1 - 1 / np.maximum(counts, 1)), 0)
+        return self.bias(limit) ** 2 + spread
+
+    def tail_supremum(self, limit: Any = None) -> np.ndarray:
+        """The largest |A_k − π_∞(f)| over k ≥ n, for each chain in `paths` and shaped like it.
+
+        The strong law says that this tends to 0 for almost every chain. Only the recorded k count,
+        so it is a lower bound: it misses what happens between them and after the last, and says
+        little over the last decade. `limit` is as in `bias`.
+        """
+        errors = np.abs(self.paths - self._limit(limit)[..., None])
+        return np.fmax.accumulate(errors[:, ::-1], axis=1)[:, ::-1]
+
+    def exact(self, num_steps: int | None = None) -> ExactSweep:
+        """The same sweep without sampling error, at the recorded steps up to `num_steps`."""
+        last = (
+            self.n[-1] if num_steps is None else checks.integer("num_steps", num_steps, self.n[0])
+        )
+        if self.schedule is not None or (
+            self.observable_is_function and self.observable_values is None
+        ):
+            raise ValueError(
+                "a result does not keep your schedule or observable function: "
+                "pass them to ja.exact.gamma_sweep"
+            )
+        n, values = self.n[self.n <= last], self.observable_values
+        return gamma_sweep(
+            self.model,
+            self.gammas,
+            num_steps=n[-1],
+            observable=self.observable if values is None else Table(self.observable, values),
+            record_at=n,
+            n0=self.n0,
+            initial_state=self.initial_state,
+            kernel=self.kernel,
+        )
+
+    def plot(
+        self,
+        path: storage.FilePath | None = None,
+        *,
+        component: Any = 0,
+        exact: bool | ExactSweep | None = None,
+    ) -> "Figure":
         """Draw the variance and the mean against n, and save the figure if given a path.
 
-        For an observable that is an array, `component` is the index of the entry to draw.
+        For an observable that is an array, `component` is the index of the entry to draw. The
+        exact curves are drawn too: by default as far as they are cheap, with `exact=True` to the
+        end, and with `False` not at all. `exact` may also be a result of `ja.exact.gamma_sweep`.
         """
         from jaxanneal.runs.sweep_plot import plot_sweep
 
-        return plot_sweep(self, path, component)
+        return plot_sweep(self, path, component, exact)
 
-    def component(self, index: Any) -> tuple[str, tuple[Any, ...]]:
-        """The name of one entry of the observable, and its index into the arrays."""
-        shape = self.mean.shape[2:]
-        if not shape:
-            return self.observable, (...,)
-        try:
-            flat = np.arange(np.prod(shape)).reshape(shape if np.ndim(index) else -1)[index].item()
-        except (IndexError, ValueError):
-            raise ValueError(f"component {index!r} is not an index into shape {shape}") from None
-        place = np.unravel_index(flat, shape)
-        return f"{self.observable}[{', '.join(map(str, place))}]", (..., *place)
+    def plot_paths(
+        self, path: storage.FilePath | None = None, *, component: Any = 0, limit: Any = None
+    ) -> "Figure":
+        """Draw A_n for single chains and, if π_∞(f) is known, their `tail_supremum`."""
+        from jaxanneal.runs.sweep_plot import plot_paths
 
-    def __repr__(self) -> str:
-        lines = [
-            f"{self.model}: {text.count(self.num_chains, 'chain')} at each γ, seed {self.seed}",
-            self.constants.summary()
-            if self.schedule is None
-            else "Gantert's laws cover only the logarithm.",
-        ]
-        if self.interrupted:
-            lines.insert(0, f"INTERRUPTED at step {self.n[-1]:,} of {self.num_steps:,}")
-        if not self.mean.size:
-            return "\n".join(lines)
-        name, entry = self.component(0)
-        at_end = [
-            [x[entry][:, -1] for x in pair]
-            for pair in ((self.mean, self.mean_error), (self.variance, self.variance_error))
-        ]
-        at_end[1][0] = np.where(self.resolved[entry][:, -1], at_end[1][0], np.nan)
-        cells = [
-            map(text.with_error, *pair) for pair in (*at_end, [x[entry] for x in self.exponent()])
-        ]
-        rows = zip((f"{gamma:g}" for gamma in self.gammas), *cells, self.laws, strict=True)
-        lines.append(f"Time average A_n of {text.printable(name)} at n = {self.n[-1]:,}:")
-        lines.append(text.table(["γ", "mean", "variance", "decay exponent", "covered by"], rows))
-        return "\n".join(lines)
+        return plot_paths(self, path, component, limit)
+
+    def title(self) -> str:
+        return f"{self.model}: {text.count(self.num_chains, 'chain')} at each γ, seed {self.seed}"
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return self._columns("mean_error", "variance_error", "resolved", "chains_counted")
+
+    def _cells(self, entry: tuple[Any, ...]) -> dict[str, list[str]]:
+        variance = np.where(self.resolved, self.variance, np.nan)
+        pairs = {
+            "mean": (self.mean[:, -1], self.mean_error[:, -1]),
+            "variance": (variance[:, -1], self.variance_error[:, -1]),
+            "decay exponent": self.exponent(),
+        }
+        return {k: list(map(text.with_error, x[entry], y[entry])) for k, (x, y) in pairs.items()}

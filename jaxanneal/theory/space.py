@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks, functions
+from jaxanneal import checks
 from jaxanneal.kernels.choose import check_kernel
 from jaxanneal.models.base import Model, ProductModel, check_model
+from jaxanneal.models.landscape import Landscape
+from jaxanneal.models.numbered import Numbered
+from jaxanneal.models.user_function import UserFunction
 from jaxanneal.observables import ObservableLike, check_observable
 from jaxanneal.theory.ties import merge_ties
 
@@ -28,9 +29,17 @@ def count_states(model: Model) -> float:
         few = math.prod(model.shape) <= 1000
         count = math.prod(map(len, model.site_values())) if few else math.inf
         return count if count < 2**62 else math.inf
-    if hasattr(model, "proposal"):
-        return model.proposal.shape[0]
-    return getattr(model, "num_states", math.inf)
+    return model.num_states if isinstance(model, Numbered) else math.inf
+
+
+class Table:
+    """An observable that was kept as its value on each state. It is looked up, and never run."""
+
+    def __init__(self, name: str, values: np.ndarray) -> None:
+        self.__name__, self.values = name, values
+
+    def __call__(self, state: Any) -> Any:
+        raise TypeError("only exact answers can use a table of values")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +74,7 @@ class Space:
     @property
     def has_energy(self) -> bool:
         """False for a chain given as n ↦ P_n, which need not follow any energy."""
-        return self.is_product or hasattr(self.model, "proposal")
+        return isinstance(self.model, ProductModel | Landscape)
 
     @cached_property
     def site_values(self) -> list[np.ndarray]:
@@ -100,7 +109,10 @@ class Space:
     def raw_energies(self) -> np.ndarray:
         """U on each state, as the model computes it."""
         if not self.has_energy:
-            raise ValueError(f"this model ({self.model}) has no energy, and so no Gibbs measures")
+            raise ValueError(
+                f"this model ({self.model}) is given by its matrices and not by an energy, "
+                "so it has no Gibbs measures and no barriers"
+            )
         return self._table("the energy", self.model.energy, ())
 
     @cached_property
@@ -110,22 +122,25 @@ class Space:
 
     def observe(self, observable: ObservableLike) -> np.ndarray:
         """f on each state in float64, shaped (state, *observable)."""
-        with jax.enable_x64():
-            checked = check_observable(self.model, observable)
-            size = self.size * math.prod(checked.shape)
-            checks.integer("states × the observable's size", size, 0, MOST_TABLE_VALUES)
-            if checked.built_in == "energy":
-                return self.energies
-            if checked.built_in == "state":
-                return self._table("the state", lambda states: states, checked.shape)
-            if checked.built_in == "magnetization":
-                return self._table("f", lambda s: s.reshape(len(s), -1).mean(1), ())
-            if not callable(observable):
-                raise ValueError(f"the observable {observable!r} has no exact form")
+        if isinstance(observable, Table):
+            return observable.values
+        checked = check_observable(self.model, observable)
+        size = self.size * math.prod(checked.shape)
+        checks.integer("states × the observable's size", size, 0, MOST_TABLE_VALUES)
+        if callable(observable):
             # JAX takes the mean of int32 in float32, and that of int64 in float64.
-            state = jax.ShapeDtypeStruct(self.model.state_like().shape, np.int64)
-            traced = functions.trace("observable", observable, state)[0]
-            return self._table("the observable", lambda s: _on_each(traced, s), checked.shape)
+            probes = self.states(np.random.default_rng(0).integers(self.size, size=32))
+            function = UserFunction.of("observable", observable, self.model.state_like())[0]
+            function = function.refined(observable, probes.astype(np.int64))
+            return self._table("the observable", function.evaluate, checked.shape)
+        match checked.built_in:
+            case "energy":
+                return self.energies if self.has_energy else self.model.energies
+            case "state":
+                return self._table("the state", lambda states: states, checked.shape)
+            case "magnetization":
+                return self._table("the state", lambda s: s.reshape(len(s), -1).mean(1), ())
+        raise ValueError(f"the observable {observable!r} has no exact form")
 
     def _table(self, name: str, function: Any, shape: tuple[int, ...]) -> np.ndarray:
         table = np.empty((self.size, *shape))
@@ -138,8 +153,3 @@ class Space:
             state = self.states(np.flatnonzero(wrong)[:1])[0]
             raise ValueError(f"{name} is NaN or infinite at the state {state.tolist()}")
         return table
-
-
-@jax.jit
-def _on_each(function: functions.Traced, states: jax.Array) -> jax.Array:
-    return jax.vmap(function)(states.astype(jnp.int64)).astype(jnp.float64)

@@ -1,5 +1,7 @@
 """Which energies are equal, given that 0.1 + 0.2 and 0.3 differ in float64."""
 
+import math
+
 import numpy as np
 
 _EPS = np.finfo(np.float64).eps
@@ -20,3 +22,8 @@ def merge_ties(values: np.ndarray, tolerance: float | None = None) -> np.ndarray
         allowed = cancellation + 2 * _EPS * size
     starts = np.append(True, np.diff(levels) > allowed)
     return levels[starts][np.cumsum(starts) - 1][level_of].reshape(np.shape(values))
+
+
+def compare(value: float, threshold: float) -> int:
+    """−1, 0 or 1 as `value` is below, at or above `threshold`, rounding apart."""
+    return 0 if math.isclose(value, threshold, rel_tol=1e-12) else 1 if value > threshold else -1

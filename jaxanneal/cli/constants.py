@@ -1,0 +1,67 @@
+"""`jaxanneal constants`."""
+
+import math
+from typing import Annotated, Any
+
+import typer
+
+import jaxanneal as ja
+from jaxanneal import text
+from jaxanneal.cli import common, models
+
+_PUBLISHED = ("gamma0", "weak_law", "strong_law", "improved_strong_law")
+_SHARP = (
+    *("d_star", "m", "b", "v_max", "concentration_threshold", "mixing_threshold"),
+    *("observable", "v", "limit", "min_energy", "excitation"),
+)
+_MEANINGS = {
+    "X_n ends on the minima": "the last state is a global minimum, with a chance that tends to 1",
+    "law of X_n converges": "and all global minima become equally likely",
+    "weak law": "the time average A_n tends to the mean over the minima, in mean square",
+    "strong law": "and it does so along almost every single run",
+}
+
+
+def constants(
+    model: models.ModelName,
+    kernel: Annotated[str | None, typer.Option(help="gibbs or metropolis.")] = None,
+    observable: Annotated[
+        str | None,
+        typer.Option(help="The f of v(f): magnetization, energy or state. [default: as in sweep]"),
+    ] = None,
+    format: models.Format = None,
+    instance: models.Instance = None,
+    maximize: models.Maximize = None,
+    colors: models.Colors = None,
+    as_json: common.Json = False,
+) -> None:
+    """Show which γ are safe: Gantert's thresholds and, for a small model, the sharp ones."""
+    from jaxanneal.observables import check_observable
+
+    loaded = models.load_model(model, format, instance, maximize, colors)
+    laws = ja.constants(loaded, kernel)
+    check_observable(loaded, observable)
+    sharp, reason = None, None
+    try:
+        sharp = ja.exact.barriers(loaded, observable, kernel=kernel)
+    except ValueError as refusal:  # too large, or without an energy
+        reason = str(refusal)
+    if as_json:
+        fields = {name: getattr(laws, name) for name in _PUBLISHED}
+        fields |= {name: getattr(sharp, name, None) for name in _SHARP}
+        fields["num_minima"] = None if sharp is None else len(sharp.minima)
+        common.report(laws, True, model=loaded, **fields, no_sharp_constants=reason)
+        return
+    print(f"{text.printable(loaded)}, cooled as β_n = γ log(n + n0)\n\n{laws}\n")
+    if sharp is None:
+        print(f"No sharp thresholds: {text.printable(reason)}.")
+    else:
+        print(sharp)
+    if math.isfinite(laws.gamma0) or sharp is not None:
+        print(f"\n{_meanings(sharp)}")
+
+
+def _meanings(sharp: Any) -> str:
+    above = "Above Gantert's thresholds these may still hold"
+    above += "." if sharp is None else "; above the sharp ones they fail for some start or some f."
+    return f"{text.table(['property', 'meaning'], _MEANINGS.items())}\n{above}"

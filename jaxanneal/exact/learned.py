@@ -1,0 +1,96 @@
+"""What `exact.best_schedule` returns: a table of β that serves as a schedule."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal import schedules, storage, text
+from jaxanneal.models.base import Model
+from jaxanneal.tabular import Tabular
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+OBJECTIVES = {
+    "energy": "final energy",
+    "miss": "chance of ending off the minima",
+    "error": "mean squared error of A_n",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LearnedSchedule(storage.Storable, Tabular):
+    """β for each step of a budget. Beyond the budget, it stays at the last."""
+
+    kind = "learned_schedule"
+    __name__ = "learned"
+
+    betas: np.ndarray  # β_1, …, β_n
+    value: float  # of the objective, exactly
+    objective: str
+    logarithmic_parameters: np.ndarray  # (γ, n0) of the best logarithmic schedule found
+    logarithmic_value: float
+    geometric_parameters: np.ndarray  # (first β, last β) of the best geometric one
+    geometric_value: float
+    model: Model
+    observable: str | None
+    initial_state: Any
+    kernel: str
+    iterations: int
+    interrupted: bool
+
+    def __call__(self, *args: Any) -> jax.Array:
+        """β_n from `(n)`, as `anneal` calls it; γ · β_n from `(γ, n)`, as `gamma_sweep` does."""
+        gamma, n = args if len(args) == 2 else (1, *args)
+        index = jnp.clip(jnp.asarray(n) - 1, 0, len(self.betas) - 1).astype(int)
+        return gamma * jnp.asarray(self.betas)[index]
+
+    @property
+    def logarithmic(self) -> schedules.Logarithmic:
+        """The best logarithmic schedule found."""
+        return schedules.logarithmic(*self.logarithmic_parameters)
+
+    @property
+    def geometric(self) -> schedules.Ramp:
+        """The best geometric schedule found."""
+        first, last = self.geometric_parameters
+        return schedules.geometric(first, last, len(self.betas))
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {"n": np.arange(1, len(self.betas) + 1), "beta": self.betas}
+
+    def plot(self, path: storage.FilePath | None = None) -> "Figure":
+        """Draw β against n beside the two rivals, and save the figure if given a path."""
+        from jaxanneal import plot
+
+        figure, n = plot.new_figure(10, 4.2), self.columns()["n"]
+        axes = figure.subplots()
+        for (name, value, _), schedule in zip(
+            self._rows(), (self, self.geometric, self.logarithmic), strict=True
+        ):
+            axes.plot(n, schedule(n), ".-", markersize=4, lw=0.6, label=f"{name}: {value}")
+        axes.set(xlabel="step $n$", ylabel="β", yscale="log")
+        axes.set_title(plot.literal(self.model), fontsize="medium")
+        figure.legend(title=OBJECTIVES[self.objective], loc="outside right center", frameon=False)
+        axes.grid(alpha=0.25)
+        return plot.finish(figure, path)
+
+    def _rows(self) -> list[tuple[str, str, str]]:
+        ramp = "β from {:.4g} to {:.4g}".format
+        return [
+            ("learned", f"{self.value:.8g}", ramp(*self.betas[[0, -1]])),
+            ("best geometric", f"{self.geometric_value:.8g}", ramp(*self.geometric_parameters)),
+            (
+                "best logarithmic",
+                f"{self.logarithmic_value:.8g}",
+                "γ = {:.4g}, n0 = {:.4g}".format(*self.logarithmic_parameters),
+            ),
+        ]
+
+    def __repr__(self) -> str:
+        head = f"{self.model}: {text.count(len(self.betas), 'step')} ({self.kernel})"
+        table = text.table(["schedule", OBJECTIVES[self.objective], ""], self._rows())
+        return "INTERRUPTED\n" * self.interrupted + f"{head}\n{table}"

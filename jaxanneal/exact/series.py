@@ -1,0 +1,60 @@
+"""Gantert's conditions along the first steps of any schedule, from the matrices themselves."""
+
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxanneal import checks, schedules
+from jaxanneal.exact.matrix import matrix_of
+from jaxanneal.exact.steps import step_of
+from jaxanneal.exact.sweep import betas_by_gamma
+from jaxanneal.models.base import Model
+from jaxanneal.theory import evidence, measures
+from jaxanneal.theory.log_conditions import block_length
+from jaxanneal.theory.space import Space
+
+_MOST_STATES = 512  # a coefficient takes states³ operations
+_MOST_OPERATIONS = 2**38
+
+
+def partial_sums(
+    model: Model, schedule: Any = None, *, num_steps: int, kernel: str | None = None
+) -> evidence.PartialSums:
+    """The series in Gantert's conditions for a schedule n ↦ β, on up to 512 states.
+
+    Metropolis steps count in blocks of M, as a single one seldom contracts. A chain n ↦ P_n that
+    takes no β needs no schedule.
+    """
+    space = Space.of(model, kernel, _MOST_STATES)
+    block = block_length(model, kernel)
+    most = min(_MOST_OPERATIONS // space.size**3, 10**6)
+    count = checks.integer("num_steps", num_steps, block, most) // block
+    if schedule is None and not model.uses_beta():
+        schedule = schedules.constant(0)
+    schedules.check_schedule(schedule)
+    contractions, laws = [], []
+    with jax.enable_x64():
+        steps = np.arange(1, count * block + 1)
+        betas = betas_by_gamma(np.ones(1), 0, lambda _, n: schedule(n), num_steps)([0], steps)
+        betas, transition = measures.check_beta(betas[:, 0]), step_of(space)
+        for part in steps.reshape(count, block):
+            matrix = reduce(
+                np.matmul, (matrix_of(space, *transition, betas[n - 1], n) for n in part)
+            )
+            contractions.append(measures.dobrushin(matrix))
+            if space.has_energy:
+                laws.append(measures.gibbs_measure(space.energies, betas[part[-1] - 1]))
+            else:
+                laws.append(_only_stationary_law(matrix))
+    known = None if any(law is None for law in laws) else laws
+    return replace(evidence.partial_sums(contractions, known), block=block)
+
+
+def _only_stationary_law(matrix: np.ndarray) -> np.ndarray | None:
+    try:
+        return measures.stationary_law(matrix)
+    except ValueError:  # there are several, so (1.2) depends on a choice among them
+        return None

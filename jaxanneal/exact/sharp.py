@@ -1,0 +1,196 @@
+"""`barriers`: the constants of an energy that give the true thresholds on γ."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxanneal import checks, storage, text
+from jaxanneal.exact.matrix import spectral_gap
+from jaxanneal.exact.variance_order import variance_orders
+from jaxanneal.exact.wells import Wells
+from jaxanneal.models.base import Model
+from jaxanneal.observables import ObservableLike, observable_name
+from jaxanneal.theory.space import Space
+from jaxanneal.theory.ties import compare, merge_ties
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Barriers(storage.Storable):
+    """The sharp constants. Heights and depths are in units of energy, above the minimum."""
+
+    kind = "barriers"
+
+    d_star: float  # the depth of the deepest well that is not global
+    b: float  # the highest of the lowest passes between two global minima
+    v_max: float  # the largest v of any observable
+    excitation: float  # the height of the second lowest energy; ∞ if there is none
+    min_energy: float
+    minima: np.ndarray  # the numbers of the global minima, in lexicographic order
+    well_bottoms: np.ndarray  # the number of the lowest state of each well, deepest bottom first
+    well_floors: np.ndarray  # its height
+    well_passes: np.ndarray  # the height to climb to reach a well before it; ∞ for the first
+    observable: str | None
+    v: Any  # lim n Var(A_n) at fixed β has order exp(βv); shaped as the observable
+    limit: Any  # π_∞(f)
+    constant_on_minima: Any
+    model: Model
+    kernel: str
+
+    @property
+    def m(self) -> float:
+        """The spectral gap of P_β has order exp(−βm)."""
+        return max(self.d_star, self.b)
+
+    @property
+    def concentration_threshold(self) -> float:
+        """1/d*. X_n ends on the global minima, from every start, exactly for γ up to this."""
+        return 1 / self.d_star if self.d_star else math.inf
+
+    @property
+    def mixing_threshold(self) -> float:
+        """1/m. The law of X_n tends to π_∞ for γ up to this, and A_n to π_∞(f) below it."""
+        return 1 / self.m if self.m else math.inf
+
+    @property
+    def ground_states(self) -> np.ndarray:
+        """The global minima, in the model's own values."""
+        return Space.of(self.model).states(self.minima)
+
+    def gap(self, beta: Any) -> Any:
+        """The spectral gap of P_β, as `spectral_gap` gives it."""
+        return spectral_gap(self.model, beta, self.kernel)
+
+    def law(self, gamma: float) -> str:
+        """The strongest statement that the sharp constants make for `gamma` and this observable."""
+        mixing = compare(gamma * self.m, 1)
+        if gamma == 0:
+            return "no cooling"
+        if mixing < 0:
+            return "strong law"
+        if compare(gamma * self.d_star, 1) > 0:
+            return "can be trapped"
+        if len(self.minima) == 1 or np.all(self.constant_on_minima):
+            return "weak law"
+        return "law of X_n only" if mixing == 0 else "reaches the minima only"
+
+    def predicted_exponent(self, gammas: Any) -> np.ndarray:
+        """The limit of a in Var(A_n) ∝ n^(−a), min(1 − γv, 2), shaped (γ, *observable).
+
+        It is NaN where γm ≥ 1, as the prediction does not hold there, and for a constant f.
+        """
+        if self.v is None:
+            raise ValueError("v is not known: the observable was not kept, or is too large")
+        gammas = checks.number_list("gammas", gammas, 0)
+        held = [gamma if compare(gamma * self.m, 1) < 0 else np.nan for gamma in gammas]
+        return np.minimum(
+            1 - np.multiply.outer(held, np.where(self.v > -np.inf, self.v, np.nan)), 2
+        )
+
+    def plot(self, path: storage.FilePath | None = None) -> "Figure":
+        """Draw the 60 deepest wells from floor to pass, and save the figure if given a path."""
+        from jaxanneal import plot
+
+        shown = np.sort(np.argsort(self.well_floors - self.well_passes, kind="stable")[:60])
+        floors, passes = self.well_floors[shown], self.well_passes[shown]
+        tops = np.minimum(passes, 1.1 * passes[1:].max(initial=0) or 1)
+        figure = plot.new_figure(7, 4)
+        axes, places = figure.subplots(), np.arange(len(shown))
+        for chosen, colour, label in (
+            (floors == 0, "C0", f"global minima (b = {self.b:.4g})"),
+            (floors > 0, "C1", f"other wells (d* = {self.d_star:.4g})"),
+        ):
+            axes.vlines(places[chosen], floors[chosen], tops[chosen], colour, label=label)
+            axes.plot(places[chosen], floors[chosen], "o", color=colour)
+        axes.plot(places[1:], tops[1:], "k_", markersize=10, label="pass to an earlier well")
+        axes.set(
+            xlabel="wells, by their lowest energy", ylabel="energy above the minimum", xticks=[]
+        )
+        axes.set_xlim(-1, len(shown))
+        axes.set_title(f"{plot.literal(self.model)}: m = {self.m:.4g}", fontsize="medium")
+        figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
+        return plot.finish(figure, path)
+
+    def __repr__(self) -> str:
+        count = len(self.minima)
+        head = (
+            f"d* = {self.d_star:.6g}, m = {self.m:.6g}, v_max = {self.v_max:.6g}; "
+            f"least energy {self.min_energy:.10g}, at {text.count(count, 'state')}"
+        )
+        mixing = self.mixing_threshold
+        rows = [
+            ("X_n ends on the minima", f"γ ≤ {self.concentration_threshold:.6g}", "1/d* (Hajek)"),
+            ("law of X_n converges", f"γ ≤ {mixing:.6g}", "1/m (Holley, Stroock; Chiang, Chow)"),
+            ("weak and strong law", f"γ < {mixing:.6g}", "1/m (derived in outline)"),
+        ]
+        if self.kernel == "metropolis" and math.isinf(self.excitation):
+            del rows[1]  # every proposal is accepted, so the chain may be periodic
+        lines = [head, text.table(["property", "holds if", "sharp threshold"], rows)]
+        if self.v is not None:
+            v, limit = (
+                np.array2string(np.ravel(x), precision=6, threshold=6) if np.ndim(x) else f"{x:.6g}"
+                for x in (self.v, self.limit)
+            )
+            lines.append(
+                f"For {text.printable(self.observable)}: π_∞(f) = {limit} and v = {v}. "
+                "For γ < 1/m, Var(A_n) should decay like n^−min(1 − γv, 2)."
+            )
+        return "\n".join(lines)
+
+
+def barriers(
+    model: Model,
+    observable: ObservableLike = None,
+    *,
+    kernel: str | None = None,
+    tolerance: float | None = None,
+) -> Barriers:
+    """d*, m, v_max and v(f) for a model of up to 2^22 states. Both kernels give the same.
+
+    Args:
+        model: A product model or a landscape.
+        observable: f, as in `gamma_sweep`; by default the model's usual one.
+        kernel: The transition whose spectral gap `.gap(beta)` gives.
+        tolerance: Energies this close count as equal; by default, those that differ only by
+            float64 rounding. Set it if the model's numbers were themselves rounded.
+    """
+    space = Space.of(model, kernel)
+    tolerance = None if tolerance is None else checks.number("tolerance", tolerance, 0)
+    energies = space.energies if tolerance is None else merge_ties(space.raw_energies, tolerance)
+    values = space.observe(observable)
+    values = energies if values is space.energies else values
+    return barriers_of(space, energies, values, observable_name(model, observable))
+
+
+def barriers_of(space: Space, energies: np.ndarray, values: Any, name: str | None) -> Barriers:
+    """`barriers`, given U and f on each state; f may be `None`."""
+    wells = Wells.of(space, energies)
+    heights, floors, passes = wells.heights, wells.floors, wells.passes
+    minima, depths = np.flatnonzero(heights == 0), (passes - floors)[1:]
+    v = limit = constant = None
+    if values is not None:
+        columns, shape = values.reshape(space.size, -1), values.shape[1:]
+        v = variance_orders(wells, columns).reshape(shape)[()] + 0.0
+        limit = values[minima].mean(0)
+        constant = np.reshape([np.ptp(merge_ties(f)[minima]) == 0 for f in columns.T], shape)[()]
+    return Barriers(
+        d_star=float(depths[floors[1:] > 0].max(initial=0)),
+        b=float(depths[floors[1:] == 0].max(initial=0)),
+        v_max=float(np.append(depths - floors[1:], 0 - heights[wells.slopes]).max(initial=-np.inf)),
+        excitation=float(heights[heights > 0].min(initial=np.inf)),
+        min_energy=float(energies.min()),
+        minima=minima,
+        well_bottoms=wells.bottoms[passes > floors].astype(np.int64),
+        well_floors=floors[passes > floors],
+        well_passes=passes[passes > floors],
+        observable=name,
+        v=v,
+        limit=limit,
+        constant_on_minima=constant,
+        model=space.model,
+        kernel=space.kernel,
+    )

@@ -1,0 +1,102 @@
+"""Gantert's conditions along any finite sequence of transitions: evidence, and never a proof."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxanneal import checks, storage, text
+from jaxanneal.theory.measures import check_contractions, check_laws, total_variation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CAUTION = "No finite run can show that a series converges or diverges."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PartialSums(storage.Storable):
+    """Arrays over n = 1, 2, …, with c_n the largest c(P_i) up to n."""
+
+    kind = "partial_sums"
+
+    contractions: np.ndarray  # c(P_n)
+    drifts: np.ndarray | None  # ‖π_n − π_(n−1)‖, starting with 0
+    block: int  # the steps that count as one transition
+
+    @property
+    def n(self) -> np.ndarray:
+        return np.arange(1, len(self.contractions) + 1)
+
+    @property
+    def series(self) -> dict[str, np.ndarray]:
+        """For each condition's label, its partial sums; for (2.3), its terms."""
+        growth = self.n * (1 - np.maximum.accumulate(self.contractions))
+        with np.errstate(divide="ignore", over="ignore"):
+            return {
+                **({} if self.drifts is None else {"1.2": self.drifts.cumsum()}),
+                "1.3": (1 - self.contractions).cumsum(),
+                "2.3": growth,
+                "2.4": (1 / growth**2).cumsum(),
+                "2.4 improved": (1 / (self.n * growth)).cumsum(),
+            }
+
+    def _described(self) -> list[tuple[str, str, np.ndarray]]:
+        quantities = {
+            "1.2": ("Σ ‖π_(n+1) − π_n‖", "stay bounded"),
+            "1.3": ("Σ (1 − c(P_n))", "grow for ever"),
+            "2.3": ("n (1 − c_n)", "grow for ever"),
+            "2.4": ("Σ (n (1 − c_n))⁻²", "stay bounded"),
+            "2.4 improved": ("Σ n⁻² (1 − c_n)⁻¹", "stay bounded"),
+        }
+        return [
+            (f"({label}) {quantities[label][0]}", quantities[label][1], values)
+            for label, values in self.series.items()
+        ]
+
+    def plot(self, path: storage.FilePath | None = None) -> "Figure":
+        """Draw each series against n, and save the figure if given a path."""
+        from jaxanneal import plot
+
+        described = self._described()
+        figure = plot.new_figure(2.8 * len(described), 3.2)
+        for axes, (name, must, values) in zip(
+            figure.subplots(1, len(described), sharex=True), described, strict=True
+        ):
+            axes.plot(self.n, values)
+            axes.set(xscale="log", xlabel="$n$")
+            axes.set_title(f"{name}\nmust {must}", fontsize="medium")
+            if np.isinf(values[-1]):
+                axes.text(0.5, 0.5, "infinite", ha="center", transform=axes.transAxes)
+        figure.suptitle(_CAUTION, fontsize="medium")
+        return plot.finish(figure, path)
+
+    def __repr__(self) -> str:
+        shown = np.unique(np.maximum(len(self.n) // 10 ** np.arange(4), 1))
+        rows = [
+            (name, must, *(f"{value:.5g}" for value in values[shown - 1]))
+            for name, must, values in self._described()
+        ]
+        lines = [text.table(["condition", "must", *(f"n = {n:,}" for n in shown)], rows)]
+        if self.block > 1:
+            lines.append(f"n counts blocks of {self.block:,} steps.")
+        if (ones := np.flatnonzero(self.contractions == 1)).size:
+            last = len(self.n) * (1 - self.contractions[-1])
+            lines.append(
+                f"c(P_{ones[0] + 1}) = 1, so c_n = 1 from there on. "
+                f"At the end, n (1 − c(P_n)) = {last:.5g}."
+            )
+        return "\n".join([*lines, _CAUTION])
+
+
+def partial_sums(contractions: Any, laws: Any = None) -> PartialSums:
+    """The series in Gantert's conditions, from c(P_n) and, for (1.2), π_n shaped (n, state)."""
+    contractions = check_contractions(
+        "contractions", checks.number_list("contractions", contractions)
+    )
+    if laws is None:
+        return PartialSums(contractions, None, 1)
+    laws = check_laws("laws", laws)
+    if laws.shape[:-1] != contractions.shape:
+        raise ValueError(f"laws must have one row for each contraction, got shape {laws.shape}")
+    return PartialSums(contractions, total_variation(laws, np.vstack([laws[0], laws[:-1]])), 1)
