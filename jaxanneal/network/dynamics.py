@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import checks
+from jaxanneal.network.equation import prepare
 from jaxanneal.network.events import parse_events
 from jaxanneal.network.model import Network
 from jaxanneal.network.names import can_use_float64, has_tracers, when_known
@@ -116,11 +117,11 @@ def _follow(
     problem = problem.fastest()
     if present is not None:
         problem = problem.restricted(present)
-    shared = rosenbrock.prepare(problem, gains[0], tolerance)
 
     def follow(start: jax.Array, gain: jax.Array) -> tuple[_Record, jax.Array]:
-        rates, finished = rosenbrock.integrate(shared._replace(gain=gain), start, times, max_steps)
-        observe = partial(_observe, problem, gain, shared.floor)
+        dynamics = prepare(problem, gain, start, times, tolerance)
+        rates, finished = rosenbrock.integrate(dynamics, start, times, max_steps)
+        observe = partial(_observe, problem, gain, dynamics.floor)
         if problem.routing.flow.size <= _FEW_HOPS:
             return jax.vmap(observe)(rates), finished
         return jax.lax.map(observe, rates), finished

@@ -86,10 +86,14 @@ class Problem:
         prices = self.exact_prices(loads)
         return Solution(rates, loads, prices, value, imbalance.max(), converged, iterations)
 
+    def elasticity(self, rates: jax.Array) -> jax.Array:
+        """|x U″/U′|, which is α for an α-fair utility."""
+        return abs(rates * self.utility.curvature(rates) / self.utility.slope(rates))
+
     def demand(self, rates: jax.Array, route_prices: jax.Array) -> jax.Array:
         """Where U′ meets `route_prices` if it is a power law, as fitted at `rates`."""
         marginal = self.utility.slope(rates)
-        elasticity = abs(rates * self.utility.curvature(rates) / marginal)
+        elasticity = self.elasticity(rates)
         return jnp.where(marginal > 0, rates * (marginal / route_prices) ** (1 / elasticity), 0)
 
     def fair_rates(self) -> jax.Array:

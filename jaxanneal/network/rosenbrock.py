@@ -12,8 +12,7 @@ import diffrax
 import jax
 import jax.numpy as jnp
 
-from jaxanneal.network.curves import nearly_zero
-from jaxanneal.network.problem import Problem
+from jaxanneal.network.equation import Dynamics
 
 _GAMMA = 0.21193756319429014
 _SIXTH = (-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256,
@@ -47,57 +46,6 @@ _INTERPOLATION = (
     (11.419903575922262, 2.8879645146136994, 72.92137995996029, 80.12511834622643,
      -52.072871366152654, -59.78993625266729, -0.15582684282751913, 4.883087185713722),
 )  # fmt: skip
-
-_ROUNDING = 4e-15  # of ∂V/∂x, relative to its terms
-_KNEE = 1 - 1e-9  # From this part of a capacity on, the price rises along its tangent.
-
-
-class Dynamics(NamedTuple):
-    """The equation, with the scales that its errors are measured in."""
-
-    problem: Problem
-    gain: jax.Array
-    tolerance: jax.Array
-    resolution: jax.Array  # the absolute error allowed in each rate
-    floor: jax.Array  # where a flow rests: 0, or just above it if U′(0) is infinite
-    least_load: jax.Array  # below it a price is taken as linear, since y^0.2 is too steep to follow
-
-    def prices(self, loads: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """M′ and M″. Continued past a capacity, they push an overload back all but at once."""
-        cost = self.problem.cost
-        inside = jnp.clip(loads, self.least_load, _KNEE * self.problem.capacity)
-        prices, curvature = cost.slope(inside), cost.curvature(inside)
-        prices += jnp.where(loads > inside, curvature * (loads - inside), 0)
-        idle = cost.exact_slope(jnp.zeros_like(self.least_load))
-        chord = (cost.slope(self.least_load) - idle) / self.least_load
-        is_low = loads < self.least_load
-        return jnp.where(is_low, idle + chord * loads, prices), jnp.where(is_low, chord, curvature)
-
-    def gradient(self, rates: jax.Array) -> jax.Array:
-        rates, routing = jnp.maximum(rates, self.floor), self.problem.routing
-        marginal = self.problem.utility.slope(rates)
-        gradient = marginal - routing.along(self.prices(routing.loads(rates))[0])
-        # Where the best rates are not unique, long steps would add up rounding errors.
-        return jnp.where(abs(gradient) < _ROUNDING * abs(marginal), 0, gradient)
-
-
-def prepare(problem: Problem, gain: jax.Array, tolerance: jax.Array) -> Dynamics:
-    """Find the scale of each rate, so that accuracy does not depend on units."""
-    routing, utility = problem.routing, problem.utility
-    usual = problem.fair_rates()
-    is_singular = jnp.isinf(utility.exact_slope(jnp.zeros_like(usual)))
-    demand = problem.demand(usual, routing.along(problem.prices(routing.loads(usual / 2))))
-    usual = jnp.where(
-        is_singular, jnp.clip(jnp.nan_to_num(demand, nan=jnp.inf), 1e-9 * usual, usual), usual
-    )
-    # Stopping at zero is a kink, which costs many steps to resolve finely.
-    resolution = tolerance * jnp.where(is_singular, 1e-3, 0.1) * usual
-    # A steep utility would overflow so low, and crosses this range in no time at all.
-    elasticity = jnp.nan_to_num(abs(usual * utility.curvature(usual) / utility.slope(usual)))
-    steep = usual * 1e-40 ** (1 / (1 + elasticity))
-    floor = jnp.where(is_singular, jnp.maximum(resolution, steep), 0)
-    least_load = jnp.maximum(routing.loads(10 * resolution), nearly_zero(usual))
-    return Dynamics(problem, gain, tolerance, resolution, floor, least_load)
 
 
 class _Quartic(diffrax.AbstractLocalInterpolation):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxanneal import network as nw
-from jaxanneal.network import rosenbrock
+from jaxanneal.network import equation, rosenbrock
 from tests.network.helpers import NETWORKS, random_routes, reference_network
 
 POINTS = 200
@@ -53,6 +53,15 @@ def test_log_utility_from_zero(gain):
     assert (run.lyapunov[0], run.lyapunov_rate[0]) == (-np.inf, np.inf)
     rise = gain * (1 / exact[1:] - exact[1:]) ** 2
     np.testing.assert_allclose(run.lyapunov_rate[1:], rise, rtol=1e-4, atol=1e-10 * gain)
+
+
+@pytest.mark.parametrize("coefficient", [0, 1e-20])
+def test_flows_far_below_their_optimum_or_without_one(coefficient):
+    times, cost = np.geomspace(1e-12, 1e3, POINTS), nw.quadratic_cost(coefficient)
+    for alpha in (0, 0.3, 1, 8, 30):
+        run = simulate(nw.Network([[0]], nw.alpha_fair_utility(alpha), cost), 0, times)
+        exact = ((1 + alpha) * times) ** (1 / (1 + alpha))
+        np.testing.assert_allclose(run.rates[:, 0], exact, rtol=1e-6)
 
 
 def test_a_resting_flow_wakes_when_the_price_falls():
@@ -172,7 +181,7 @@ def test_the_step_has_order_five_and_its_interpolant_four():
 
     with jax.enable_x64():
         problem, tiny = reference_network("example2_alone").problem.fastest(), jnp.full(1, 1e-12)
-        dynamics = rosenbrock.Dynamics(problem, jnp.ones(1), 1e-7, tiny, tiny, tiny)
+        dynamics = equation.Dynamics(problem, jnp.ones(1), 1e-7, tiny, tiny, tiny)
         coarse, fine = map(np.asarray, map(jax.jit(errors), (0.01, 0.005)))
     np.testing.assert_allclose(np.log2(coarse / fine), [6, 5], atol=0.4)
 
