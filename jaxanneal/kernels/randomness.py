@@ -91,7 +91,7 @@ class SweepNoise(NamedTuple):
     """One uniform for each site of a sweep, at a tenth of the cost of Philox.
 
     As in SplitMix (Steele, Lea and Flood 2014), a site's word is a point of a progression with a
-    random start and stride, put through a mixer. Philox draws these afresh for each chain and
+    random start and stride, put through a mixer. Philox draws both afresh for each chain and
     sweep, so every word is exactly uniform, and only the sites of one sweep share anything.
     """
 
@@ -102,8 +102,11 @@ class SweepNoise(NamedTuple):
 
     @staticmethod
     def draw(stream: Stream) -> "SweepNoise":
-        start, stride, mask, spare = stream.words()
-        return SweepNoise(start, stride | U32(1), mask, unit_interval(spare))
+        # XLA runs Philox once for each word used, which is most of a tiny system's sweep.
+        start, stride = stream.words()[:2]
+        # The mask and the dither need only be evenly spread, as a golden-ratio progression is.
+        mask = stream.keys[0] + jnp.asarray(stream.clock.low) * U32(0x9E3779B9)
+        return SweepNoise(start, stride | U32(1), mask, unit_interval(mask))
 
     def word(self, site: jax.Array) -> jax.Array:
         # Scrambling the site first leaves no three sites in step. It is shared by all lanes.

@@ -23,7 +23,7 @@ class SiteLoop(QuadraticSweep):
 
     def block_size(self, num_chains: int) -> int:
         # Wide blocks amortise the loop, while their spins fit in cache and a second core has work.
-        widest = 512 if self.num_sites < 64 else 256 if self.num_sites < 4096 else 128
+        widest = max(2**13 // max(self.num_sites, 4), 256) if self.num_sites < 4096 else 128
         widest = min(widest, max(num_chains // 2, 64), 2**28 // max(self.num_sites, 1))
         return even_blocks(num_chains, widest, NARROWEST)
 
@@ -37,6 +37,9 @@ class SiteLoop(QuadraticSweep):
 
         def visit(row: jax.Array, carry: tuple) -> tuple:
             masks, counts, old = carry
+            if masks.shape[1] == NARROWEST and not graph.padded:
+                # LLVM would carry so short a row byte by byte. One copy of all spins costs less.
+                old = row_at(block.masks, row)
 
             def add_group(group: jax.Array, sums: list[jax.Array]) -> list[jax.Array]:
                 others = [row_at(masks, other) for other in row_at(graph.others, group)]

@@ -100,7 +100,7 @@ def cpu_rows() -> Iterator[Row]:
     for size in (4, 5, 16):
         model = instances.tiny(size)
         ours, theirs = (
-            rate(model, gammas, 4096, 2000, "magnetization"),
+            rate(model, gammas, 4096, 10_000, "magnetization"),
             peers.plain_sites(model, gammas, 4096, 30),
         )
         yield compared(f"{size} spins, 16 γ × 4096 chains", ours, "plain JAX", theirs, 20)

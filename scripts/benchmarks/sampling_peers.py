@@ -66,7 +66,7 @@ def thrml_blocks(model: object, chains: int, steps: int) -> float:
 def _plain_sweep(
     step: object, start: jax.Array, gammas: np.ndarray, chains: int, steps: int
 ) -> float:
-    """`vmap` over γ and keys of a `scan` that sums the magnetization."""
+    """`vmap` of a `scan` that sums the magnetization. As in a sweep, no two chains share a key."""
 
     def chain(key: jax.Array, gamma: jax.Array) -> jax.Array:
         def advance(carry: tuple, n: jax.Array) -> tuple:
@@ -75,8 +75,8 @@ def _plain_sweep(
 
         return jax.lax.scan(advance, (start, 0.0), jnp.arange(1, steps + 1))[0][1] / steps
 
-    run = jax.jit(jax.vmap(jax.vmap(chain, (0, None)), (None, 0)))
-    keys = jax.random.split(jax.random.key(0), chains)
+    run = jax.jit(jax.vmap(jax.vmap(chain, (0, None))))
+    keys = jax.random.split(jax.random.key(0), (len(gammas), chains))
     taken = warm_seconds(lambda: run(keys, gammas).block_until_ready(), 1)
     return start.size * len(gammas) * chains * steps / taken / 1e9
 
