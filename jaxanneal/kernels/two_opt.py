@@ -189,7 +189,7 @@ class TwoOpt(Kernel):
 
             return cities[mirror(jnp.arange(self.size, dtype=U32))], mirror(places)
 
-        def ends(trip: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def ends(trip: Any) -> tuple[jax.Array, jax.Array]:
             return self._wrap(first + trip), self._wrap(first + span - 1 - trip)
 
         def swap(trip: jax.Array, carry: tuple) -> tuple:

@@ -20,6 +20,8 @@ SUITES = [
     "sampling",
     "scaling",
     "models",
+    "formats",
+    "exact",
     "network",
 ]
 

@@ -74,7 +74,7 @@ def test_sample_gives_the_exact_mean_length_at_any_scale():
     exact = [np.average(lengths, weights=np.exp(-beta * lengths)) for beta in betas]
     for scale in (1, 1e-12, 1e12):
         model = ja.tour(coordinates=POINTS[:10] * scale)
-        result = ja.sample(model, betas / scale, num_chains=64, num_steps=1000, seed=0)
+        result = ja.sample(model, betas / scale, num_chains=64, num_steps=3000, seed=0)
         assert np.abs((result.mean - np.multiply(exact, scale)) / result.error).max() < 4
         assert result.error.max() < 3e-3 * scale
 
