@@ -1,12 +1,11 @@
 """dimod's binary quadratic models, as ours."""
 
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxanneal import checks
 from jaxanneal.models import terms
 from jaxanneal.models.ising import from_couplings
 from jaxanneal.models.quadratic import BITS, SPINS, Quadratic
@@ -17,25 +16,39 @@ def is_bqm(value: Any) -> bool:
     return "dimod" in sys.modules and isinstance(value, sys.modules["dimod"].BinaryQuadraticModel)
 
 
+def check_bqm(value: Any) -> None:
+    if not is_bqm(value):
+        raise TypeError(f"bqm must be a dimod.BinaryQuadraticModel, got {type(value).__name__}")
+
+
 def from_bqm(bqm: Any, labels: Sequence[Hashable] | None = None) -> Quadratic:
     """The model with the labels, vartype and energies of `bqm`.
 
     `labels` lists the variables in the order of a state. By default integers are sorted, and other
     labels keep the order of `bqm.variables`.
     """
-    if not is_bqm(bqm):
-        raise TypeError(f"bqm must be a dimod.BinaryQuadraticModel, got {type(bqm).__name__}")
+    check_bqm(bqm)
     terms.check_size(bqm.num_variables, bqm.num_interactions)
     labels = terms.arrange_labels(bqm.variables) if labels is None else labels
     linear, (rows, columns, weights), offset = bqm.to_numpy_vectors(labels)
-    linear = checks.real_array("the linear biases", linear)
-    weights = checks.real_array("the quadratic biases", weights)
-    if not (finite := np.isfinite(linear)).all():
-        site = finite.argmin()
-        raise ValueError(f"the bias of {labels[site]!r} must be finite, got {linear[site]}")
-    if not (finite := np.isfinite(weights)).all():
-        edge = finite.argmin()
-        pair = tuple(labels[end] for end in sorted([rows[edge], columns[edge]]))
-        raise ValueError(f"the bias of {pair!r} must be finite, got {weights[edge]}")
-    couplings = terms.Couplings(labels, np.array([rows, columns]).T, weights)
-    return from_couplings(couplings, SPINS if bqm.vartype.name == "SPIN" else BITS, linear, offset)
+    linear, weights = linear.astype(np.float64), weights.astype(np.float64, copy=False)
+    values, offset = SPINS if bqm.vartype.name == "SPIN" else BITS, float(offset)
+    pairs = np.empty((len(weights), 2), np.int32)
+    pairs[:, 0], pairs[:, 1] = np.minimum(rows, columns), np.maximum(rows, columns)
+    if not np.abs(np.concatenate([linear, weights, [offset]])).max() < 1e280:
+        _check_finite(linear, labels.__getitem__)
+        _check_finite(weights, lambda edge: tuple(labels[end] for end in pairs[edge]))
+        return from_couplings(terms.Couplings(labels, pairs, weights), values, linear, offset)
+    # The pairs are distinct already, and merging them would take most of a small problem's time.
+    order = (pairs[:, 0] * np.int64(len(labels)) + pairs[:, 1]).argsort()
+    order = order[weights.take(order) != 0]
+    arrays = linear, pairs.take(order, axis=0), weights.take(order)
+    for array in arrays:
+        array.setflags(write=False)
+    return Quadratic(*arrays, offset, values, labels, (len(labels),))
+
+
+def _check_finite(biases: np.ndarray, name_of: Callable[[Any], Hashable]) -> None:
+    if not (finite := np.isfinite(biases)).all():
+        index = finite.argmin()
+        raise ValueError(f"the bias of {name_of(index)!r} must be finite, got {biases[index]}")

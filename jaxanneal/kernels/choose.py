@@ -29,7 +29,6 @@ from jaxanneal.models.lattice import UniformLattice
 from jaxanneal.models.local import LocalTerms
 from jaxanneal.models.markov import MarkovChain
 from jaxanneal.models.quadratic import Quadratic
-from jaxanneal.models.tables import Tables
 from jaxanneal.models.term_model import TermModel
 from jaxanneal.models.tour import Tour
 from jaxanneal.models.wrappers import Replicas, WithBest
@@ -86,18 +85,15 @@ def _local(terms: LocalTerms, kernel: str, tracks: str | None, on_cpu: bool) -> 
 
 
 def _on_cpu(model: Quadratic, num_chains: int, tracks: str | None) -> Kernel:
-    return cpu_loop(model.tables, num_chains)(without_buckets(model.tables), tracks, model.shape)
+    few = few_chains(num_chains, model.tables.graph.others.size / max(model.num_sites, 1))
+    return (FlipLoop if few else SiteLoop)(without_buckets(model.tables), tracks, model.shape)
 
 
-def cpu_loop(tables: Tables, num_chains: int) -> type[FlipLoop | SiteLoop]:
-    """The faster of the two CPU sweeps of a quadratic model."""
+def few_chains(num_chains: int, degree: float) -> bool:
+    """Whether the flip loop beats the site loop on a graph of this mean degree."""
     # Nanoseconds a site: the site loop pays for 32 lanes and every neighbour, however few chains
     # there are, and the flip loop for each chain, but for neighbours only after a flip.
-    graph = tables.graph
-    slots = int(graph.starts[-1]) * graph.others.shape[1] if graph.padded else graph.others.size
-    degree = slots / max(int(graph.num_rows) if graph.padded else len(graph.sites), 1)
-    few = num_chains * (3.3 + 0.05 * degree) < 10 + 0.7 * degree
-    return FlipLoop if few else SiteLoop
+    return num_chains * (3.3 + 0.05 * degree) < 10 + 0.7 * degree
 
 
 def _on_accelerator(model: Quadratic, tracks: str | None) -> Kernel:

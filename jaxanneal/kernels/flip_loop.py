@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal.kernels.base import STATIC
+from jaxanneal.kernels.base import STATIC, Parts
 from jaxanneal.kernels.fusion import as_one_kernel, row_at, set_row
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins
 from jaxanneal.kernels.randomness import U32, SweepNoise
@@ -41,15 +41,20 @@ class FlipLoop(QuadraticSweep):
     def _visit_all(self, block: Spins, rule: Any) -> Spins:
         graph = self.tables.graph
         if isinstance(rule, Forced):
-            return self._visit(block, rule, graph.num_rows, lambda row: row)
+            return self._visit(block, rule, U32(0), graph.num_rows, lambda row: row)
 
         def visit_tile(first: Any, size: int, block: Spins) -> Spins:
             places = first + jnp.arange(size, dtype=U32)
             ahead, count = rule.ahead(places[:, None]), jnp.minimum(graph.num_rows - first, size)
-            if not self.random_order:
-                return self._visit(block, ahead, count, lambda turn: first + turn)
-            rows = _uniform_rows(rule.noise, places, graph.num_rows)
-            return self._visit(block, ahead, count, partial(row_at, rows))
+            if self.random_order:
+                rows = _uniform_rows(rule.noise, places, graph.num_rows)
+                return self._visit(block, ahead, U32(0), count, partial(row_at, rows))
+            quiet = (
+                self._quiet_turns(block, ahead, first, count)
+                if size > NARROWEST and graph.padded
+                else U32(0)
+            )
+            return self._visit(block, ahead, quiet, count, lambda turn: first + turn)
 
         if not graph.padded:
             return visit_tile(U32(0), self.num_sites, block)
@@ -60,10 +65,26 @@ class FlipLoop(QuadraticSweep):
             U32(0), num_tiles, lambda tile, block: visit_tile(tile * size, size, block), block
         )
 
-    def _visit(self, block: Spins, rule: Rule, count: Any, row_of: Callable[[Any], Any]) -> Spins:
-        """Take `count` turns: at each, apply that entry of `rule` to the row `row_of(turn)`."""
-        tables, graph = self.tables, self.tables.graph
-        others, weights = graph.others.ravel(), [limb.ravel() for limb in tables.weights]
+    def _quiet_turns(self, block: Spins, rule: Any, first: Any, count: Any) -> jax.Array:
+        """How many rows from `first` stay as they are: one vector pass, which pays when cold."""
+        tile = partial(
+            lax.dynamic_slice_in_dim,
+            start_index=first,
+            slice_size=len(rule.limits),
+            allow_negative_indices=False,
+        )
+        biases = [tile(bias)[:, None] for bias in self.tables.biases]
+        fields, old = self.fields(list(map(tile, block.sums)), biases), tile(block.masks)
+        stays = self.decide(rule, slice(None), fields, old) == old
+        return lax.while_loop(
+            lambda turn: row_at(stays, turn)[0] & (turn < count), lambda turn: turn + 1, U32(0)
+        )
+
+    def _visit(
+        self, block: Spins, rule: Rule, start: Any, count: Any, row_of: Callable[[Any], Any]
+    ) -> Spins:
+        """At each turn from `start` to `count`, apply that entry of `rule` to `row_of(turn)`."""
+        tables = self.tables
 
         def fields_at(row: jax.Array, block: Spins) -> list[jax.Array]:
             biases = [row_at(bias, row) for bias in tables.biases]
@@ -84,24 +105,43 @@ class FlipLoop(QuadraticSweep):
             masks = set_row(block.masks, ~row_at(block.masks, row), row)
             new = row_at(masks, row)
             raised = (~new - new).astype(jnp.int32)
-
-            # One neighbour a trip: XLA copies the whole array between unrolled updates.
-            def tell(slot: jax.Array, sums: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-                other = row_at(others, slot)
-                return tuple(
-                    set_row(total, row_at(total, other) + raised * row_at(limb, slot), other)
-                    for total, limb in zip(sums, weights, strict=True)
-                )
-
-            span = [row_at(graph.starts, end) * graph.others.shape[1] for end in (row, row + 1)]
-            block = Spins(masks, block.counts, lax.fori_loop(span[0], span[1], tell, block.sums))
+            block = Spins(masks, block.counts, self._tell(block.sums, row, raised))
             block = block._replace(
                 counts=self.recount(block.counts, ~new, new, fields_at(row, block))
             )
             return next_flip(turn + 1, block), block
 
-        first = next_flip(jnp.asarray(U32(0)), block), block
+        first = next_flip(jnp.asarray(start), block), block
         return lax.while_loop(lambda carry: carry[0] < count, flip, first)[1]
+
+    def _tell(self, sums: Parts, row: jax.Array, raised: jax.Array) -> Parts:
+        """The sums after the site at `row` went up (`raised` is 1) or down (−1)."""
+        graph, weights = self.tables.graph, self.tables.weights
+        first, stop, size = (
+            row_at(graph.starts, row),
+            row_at(graph.starts, row + 1),
+            graph.others.shape[1],
+        )
+
+        def tell_run(group: jax.Array, sums: Parts) -> Parts:
+            def add(total: jax.Array, limb: Any) -> jax.Array:
+                at = (group - first) * size
+                old = lax.dynamic_slice_in_dim(total, at, size, allow_negative_indices=False)
+                return set_row(total, old + raised * row_at(limb, group)[:, None], at)
+
+            return tuple(map(add, sums, weights))
+
+        # One neighbour a trip: XLA copies the whole array between unrolled updates.
+        def tell_one(slot: jax.Array, sums: Parts) -> Parts:
+            other = row_at(graph.others.ravel(), slot)
+            return tuple(
+                set_row(total, row_at(total, other) + raised * row_at(limb.ravel(), slot), other)
+                for total, limb in zip(sums, weights, strict=True)
+            )
+
+        if not graph.others.size:  # the rows of a matrix
+            return lax.fori_loop(first, stop, tell_run, sums)
+        return lax.fori_loop(first * size, stop * size, tell_one, sums)
 
 
 def _uniform_rows(noise: SweepNoise, places: jax.Array, num_rows: Any) -> jax.Array:

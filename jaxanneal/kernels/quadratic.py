@@ -11,8 +11,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import lax
 
 from jaxanneal import digits
 from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout
@@ -73,7 +71,7 @@ class QuadraticSweep(Kernel):
         return [factor * s.astype(jnp.int32) + b for s, b in zip(sums, biases, strict=True)]
 
     def decide(
-        self, rule: Rule, row: jax.Array, fields: Sequence[jax.Array], old: jax.Array
+        self, rule: Rule, row: Any, fields: Sequence[jax.Array], old: jax.Array
     ) -> jax.Array:
         """The new masks of the sites at `row`, whose masks were `old`."""
         field = fields[0].astype(jnp.float32)

@@ -60,7 +60,7 @@ class HeatBathAhead(NamedTuple):
 
 
 class Metropolis(NamedTuple):
-    """Flip with probability min(1, exp(−β · cost)), but only half the time if β · cost is zero.
+    """Flip with probability min(1, exp(−β · cost)), but not always if β · cost is zero.
 
     Sure flips at no cost would trap a sweep in a fixed order in part of the state space.
     """
@@ -68,16 +68,20 @@ class Metropolis(NamedTuple):
     noise: SweepNoise
     rate: jax.Array
 
+    def free_chance(self) -> jax.Array:
+        """Nearly sure flips keep domain walls moving: at 1/2, ±1 spin glasses end 0.5% higher."""
+        return jnp.where(self.rate > 0, np.float32(31 / 32), np.float32(1 / 2))
+
     def goes_up(self, row: jax.Array, field: jax.Array, up: jax.Array) -> jax.Array:
         exponent = self.rate * jnp.abs(field)
-        odds = jnp.where(exponent == 0, 2, exp2(exponent))
+        odds = jnp.where(exponent == 0, 1 / self.free_chance(), exp2(exponent))
         downhill = (exponent != 0) & (up != (field < 0))
         return up ^ (downhill | (self.noise.uniform(row) * odds < 2.0**31))
 
     def ahead(self, rows: jax.Array) -> "MetropolisAhead":
         """The same rule with all but a comparison worked out, for every row at once."""
         uniform = self.noise.uniform(rows)
-        heads = uniform < 2.0**30
+        heads = uniform < self.free_chance() * 2.0**31
         limits = jnp.log2(2.0**31 / uniform) / self.rate
         return MetropolisAhead(jnp.where((self.rate > 0) | heads, limits, -jnp.inf), heads)
 

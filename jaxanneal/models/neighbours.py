@@ -8,6 +8,7 @@ import numpy as np
 
 # Padded graphs have at least so many rows and slots, so that all small ones have one shape.
 FEWEST_ROWS, FEWEST_SLOTS = 256, 4096
+MATRIX_GROUP = 32
 
 
 class Bucket(NamedTuple):
@@ -72,6 +73,18 @@ def lay_out(
     others.ravel()[slots], edges.ravel()[slots] = ends.take(places ^ 1), places >> 1
     buckets = () if padded else find_buckets(colours[sites], lengths)
     return Neighbours(sites, rows, starts, others, np.uint32(num_sites), buckets, padded), edges
+
+
+def lay_out_matrix(num_sites: int, pairs: np.ndarray) -> tuple[Neighbours, np.ndarray]:
+    """As `lay_out`, padded, but each row has a slot for every site, so `others` can be empty."""
+    size, length = padded_size(num_sites, FEWEST_ROWS), -(-num_sites // MATRIX_GROUP)
+    sites, low, high = np.arange(size + 1, dtype=np.uint32), pairs[:, 0], pairs[:, 1]
+    num_groups = padded_size(num_sites * length, FEWEST_SLOTS // MATRIX_GROUP)
+    edges = np.full((num_groups, MATRIX_GROUP), len(pairs), np.int32)
+    matrix = edges[: num_sites * length].reshape(num_sites, length * MATRIX_GROUP)
+    matrix[low, high] = matrix[high, low] = np.arange(len(pairs), dtype=np.int32)
+    starts, others = np.minimum(sites, num_sites) * length, np.empty((0, MATRIX_GROUP), np.uint32)
+    return Neighbours(sites[:-1], sites[:-1], starts, others, sites[num_sites], (), True), edges
 
 
 def padded_size(size: int, smallest: int) -> int:

@@ -13,7 +13,14 @@ import numpy as np
 
 from jaxanneal import digits
 from jaxanneal.models.fixed_point import FixedPoint, narrowest_integer, to_fixed_point
-from jaxanneal.models.neighbours import FEWEST_SLOTS, Neighbours, group_size, lay_out
+from jaxanneal.models.neighbours import (
+    FEWEST_ROWS,
+    FEWEST_SLOTS,
+    Neighbours,
+    group_size,
+    lay_out,
+    lay_out_matrix,
+)
 
 if TYPE_CHECKING:
     from jaxanneal.models.quadratic import Quadratic
@@ -40,12 +47,13 @@ def build_tables(
     weights: np.ndarray,
     offset: float,
     spins: bool,
-    colours: np.ndarray,
+    colours: np.ndarray | None,
     padded: bool = False,
 ) -> Tables:
     """The tables of U = offset + Σ linear_i v_i + Σ weights_ij v_i v_j, for spins or for bits.
 
-    `padded` tables come in a few sizes and types; see `padded_tables`.
+    `padded` tables come in a few sizes and types; see `padded_tables`, and without `colours`,
+    `matrix_tables`.
     """
     num_sites, low, high = len(linear), pairs[:, 0].astype(np.intp), pairs[:, 1].astype(np.intp)
 
@@ -58,11 +66,20 @@ def build_tables(
         return max(largest, magnitudes.sum() / 2**22)
 
     fixed = to_fixed_point(np.concatenate([linear, weights]), reach)
-    if padded and 2 * len(pairs) + 3 * num_sites <= FEWEST_SLOTS:
+    small = (
+        num_sites <= FEWEST_ROWS
+        if colours is None
+        else 2 * len(pairs) + 3 * num_sites <= FEWEST_SLOTS
+    )
+    if padded and small:
         group, weight_type, row_type = 4, np.dtype(np.int32), np.dtype(np.int32)
     else:
         group, weight_type, row_type = _narrowest(fixed, row_sums(None))
-    graph, edges = lay_out(pairs, colours, group, padded)
+    graph, edges = (
+        lay_out_matrix(num_sites, pairs)
+        if colours is None
+        else lay_out(pairs, colours, group, padded)
+    )
 
     limb_weights, biases = [], []
     for limb in fixed.limbs:
@@ -100,8 +117,22 @@ def padded_tables(model: "Quadratic", colours: np.ndarray | None = None) -> Tabl
     have `len(tables.graph.sites)` sites: the model's own, and then spare ones that no sweep visits.
     `colours` replaces the model's own classes, and so its order of sweeping.
     """
-    terms = model.linear, model.pairs, model.weights, model.offset, model.values[0] == -1
-    return build_tables(*terms, model.colours if colours is None else colours, padded=True)
+    return _of_model(model, model.colours if colours is None else colours)
+
+
+def matrix_tables(model: "Quadratic") -> Tables:
+    """Padded tables whose rows are those of the whole matrix, in the order of the labels.
+
+    They serve only the flip loop, which then tells a whole group of sites of a flip at once.
+    """
+    return _of_model(model, None)
+
+
+def _of_model(model: "Quadratic", colours: np.ndarray | None) -> Tables:
+    spins = model.values[0] == -1
+    return build_tables(
+        model.linear, model.pairs, model.weights, model.offset, spins, colours, True
+    )
 
 
 def _narrowest(fixed: FixedPoint, degrees: np.ndarray) -> tuple[int, np.dtype, np.dtype]:

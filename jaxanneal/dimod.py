@@ -1,0 +1,260 @@
+"""Samplers for dimod: a drop-in for D-Wave's annealer, and one over `solve`."""
+
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial, wraps
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+
+try:
+    import dimod
+except ModuleNotFoundError as error:
+    raise ImportError("jaxanneal.dimod needs dimod: pip install 'jaxanneal[dimod]'") from error
+
+from jaxanneal import checks, limits, storage
+from jaxanneal.formats.bqm import check_bqm, from_bqm
+from jaxanneal.models.quadratic import Quadratic
+from jaxanneal.runs.ladder import SPACINGS, default_range, read_ladder
+from jaxanneal.runs.reads import anneal_reads, check_room
+
+__all__ = ["Neal", "SimulatedAnnealingSampler", "SolveSampler", "default_beta_range"]
+
+
+class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
+    """Takes the place of `dwave.samplers.SimulatedAnnealingSampler`.
+
+    A Metropolis flip that leaves the energy as it is happens at random here, and not always, so
+    that sweeps in a fixed order sample the Boltzmann distribution.
+    """
+
+    parameters: Any = None
+    properties: Any = None
+
+    def __init__(self) -> None:
+        self.parameters = {
+            "beta_range": [],
+            "num_reads": [],
+            "num_sweeps": [],
+            "num_sweeps_per_beta": [],
+            "beta_schedule_type": ["beta_schedule_options"],
+            "beta_schedule": [],
+            "seed": [],
+            "interrupt_function": [],
+            "initial_states": [],
+            "initial_states_generator": [],
+            "randomize_order": [],
+            "proposal_acceptance_criteria": [],
+        }
+        self.properties = {"beta_schedule_options": SPACINGS}
+
+    def sample(
+        self,
+        bqm: dimod.BinaryQuadraticModel,
+        beta_range: Any = None,
+        num_reads: int | None = None,
+        num_sweeps: int | None = None,
+        num_sweeps_per_beta: int = 1,
+        beta_schedule_type: str = "geometric",
+        seed: int | None = None,
+        interrupt_function: Callable[[], Any] | None = None,
+        beta_schedule: Any = None,
+        initial_states: Any = None,
+        initial_states_generator: str = "random",
+        randomize_order: bool = False,
+        proposal_acceptance_criteria: str = "Metropolis",
+        **kwargs: Any,
+    ) -> dimod.SampleSet:
+        """Anneal `bqm` once for each read, and return the last states in the order of the reads.
+
+        Args:
+            bqm: The model to minimise.
+            beta_range: The first and last β. By default they follow from the biases.
+            num_reads: By default one for each initial state, or one.
+            num_sweeps: The sweeps of a read: by default 1000, or those of a custom schedule.
+            num_sweeps_per_beta: How long each β is held. It must divide `num_sweeps`.
+            beta_schedule_type: `"geometric"`, `"linear"` or `"custom"`.
+            seed: From 0 to 2^64 − 1. By default it is drawn from NumPy's global generator.
+            interrupt_function: Called once for each finished read; true makes that read the last.
+            beta_schedule: Every β of a custom schedule.
+            initial_states: Anything that `dimod.as_samples` takes, as spins or as bits.
+            initial_states_generator: What makes up for too few initial states: `"random"`,
+                `"tile"`, or `"none"` for an error.
+            randomize_order: Whether each update picks its variable uniformly at random.
+            proposal_acceptance_criteria: `"Metropolis"` or `"Gibbs"`, in any letter case.
+
+        Ctrl-C ends a long call early, with a warning. The reads under way are then hurried through
+        the rest of the schedule, and follow the first `info["num_complete_reads"]`.
+        """
+        started = perf_counter_ns()
+        if kwargs:
+            self.remove_unknown_kwargs(**kwargs)
+        if seed is None:  # scripts written for D-Wave's class rely on `numpy.random.seed`
+            seed = int(np.random.random() * 2**53)  # noqa: NPY002
+        seed = checks.seed(seed)
+        if interrupt_function and not callable(interrupt_function):
+            raise TypeError(
+                f"interrupt_function must be callable, got {checks.describe(interrupt_function)}"
+            )
+        rule = str(proposal_acceptance_criteria).capitalize()
+        checks.choice("proposal_acceptance_criteria", rule, ("Metropolis", "Gibbs"))
+        check_bqm(bqm)
+        if num_reads is not None:
+            num_reads = checks.integer("num_reads", num_reads, 1, limits.CHAINS)
+            check_room(num_reads, bqm.num_variables)
+
+        if initial_states is None and initial_states_generator == "random":
+            model, starts = from_bqm(bqm, _sorted_labels(bqm)), None
+        else:
+            model, starts = _with_starts(
+                self, bqm, initial_states, initial_states_generator, num_reads, seed % 2**32
+            )
+            num_reads = len(starts)
+        if beta_range is None and beta_schedule_type != "custom":
+            beta_range = _range_of(model)
+        ladder = read_ladder(
+            beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta
+        )
+
+        prepared = perf_counter_ns()
+        reads = anneal_reads(
+            model,
+            ladder,
+            num_reads or 1,
+            seed,
+            starts=starts,
+            metropolis=rule == "Metropolis",
+            random_order=bool(randomize_order),
+            enough=partial(_ask, interrupt_function) if interrupt_function else None,
+        )
+        sampled = perf_counter_ns()
+        info = {"beta_range": beta_range, "beta_schedule_type": beta_schedule_type}
+        if reads.interrupted:
+            info["num_complete_reads"] = reads.num_complete
+            warnings.warn(
+                f"interrupted after {reads.num_complete:,} of {num_reads or 1:,} reads; "
+                f"{len(reads.states) - reads.num_complete:,} more were hurried to their end",
+                stacklevel=2,
+            )
+        samples = _sample_set(bqm, model, reads.states, info)
+        samples.info["timing"] = {
+            "preprocessing_ns": prepared - started,
+            "sampling_ns": sampled - prepared,
+            "postprocessing_ns": perf_counter_ns() - sampled,
+        }
+        return samples
+
+
+Neal = SimulatedAnnealingSampler
+
+
+class SolveSampler(dimod.Sampler, dimod.Initialized):
+    """`jaxanneal.solve` as a sampler: the lowest energies that it finds, with nothing to tune."""
+
+    parameters: Any = None
+    properties: Any = None
+
+    def __init__(self) -> None:
+        names = "time_limit", "num_reads", "target", "feasible", "initial_states", "num_sweeps"
+        self.parameters = {name: [] for name in (*names, "seed", "checkpoint", "progress")}
+        self.properties = {}
+
+    def sample(
+        self,
+        bqm: dimod.BinaryQuadraticModel,
+        time_limit: float | None = None,
+        *,
+        num_reads: int = 1,
+        target: float | None = None,
+        feasible: Callable[[dict[Hashable, int]], Any] | None = None,
+        initial_states: Any = None,
+        num_sweeps: int | None = None,
+        seed: int | None = None,
+        checkpoint: storage.FilePath | None = None,
+        progress: bool | None = False,
+        **kwargs: Any,
+    ) -> dimod.SampleSet:
+        """Up to `num_reads` distinct states, best first.
+
+        `feasible` receives a dict from variable to value; if it allows none of the states seen, the
+        sample set is empty. The other arguments are those of `jaxanneal.solve`.
+        """
+        from jaxanneal.solver.solve import solve
+
+        self.remove_unknown_kwargs(**kwargs)
+        check_bqm(bqm)
+        if initial_states is None:
+            model, starts = from_bqm(bqm, _sorted_labels(bqm)), None
+        else:
+            model, starts = _with_starts(self, bqm, initial_states, "none")
+
+        def allows(state: np.ndarray) -> Any:
+            return feasible and feasible(dict(zip(model.labels, state.tolist(), strict=True)))
+
+        result = solve(
+            model,
+            time_limit=time_limit,
+            target=target,
+            feasible=wraps(feasible)(allows) if callable(feasible) else feasible,
+            initial_state=starts,
+            num_sweeps=num_sweeps,
+            num_states=checks.integer("num_reads", num_reads, 1),
+            seed=seed,
+            checkpoint=checkpoint,
+            progress=progress,
+        )
+        names = "stop_reason", "optimal", "seconds", "num_sweeps", "seed"
+        info = {name: getattr(result, name) for name in names}
+        return _sample_set(bqm, model, result.states.astype(np.int8), info)
+
+
+def default_beta_range(bqm: dimod.BinaryQuadraticModel) -> list[float]:
+    """The first and last β that `SimulatedAnnealingSampler` uses unless it is given others."""
+    return _range_of(from_bqm(bqm))
+
+
+def _range_of(model: Quadratic) -> list[float]:
+    if (betas := default_range(model)) is None:
+        warnings.warn(
+            "All bqm biases are zero, so beta_range is arbitrarily [0.1, 1]", stacklevel=3
+        )
+    return betas or [0.1, 1]
+
+
+def _with_starts(
+    sampler: dimod.Initialized, bqm: dimod.BinaryQuadraticModel, *arguments: Any
+) -> tuple[Quadratic, np.ndarray]:
+    """The model, and in its order and values the states that `parse_initial_states` makes."""
+    # dimod works out the energy of every start, which takes no time without the biases.
+    bare = dimod.BinaryQuadraticModel(dict.fromkeys(bqm.variables, 0), {}, 0, bqm.vartype)
+    given = sampler.parse_initial_states(bare, *arguments).initial_states
+    model = from_bqm(bqm, tuple(given.variables))
+    return model, model.check_states("initial_states", given.record.sample)
+
+
+def _ask(interrupt_function: Callable[[], Any]) -> bool:
+    try:
+        return bool(interrupt_function())
+    except Exception as error:  # D-Wave's class takes this for a yes, and the reads are kept
+        warnings.warn(f"stopping, because interrupt_function raised {error!r}", stacklevel=2)
+        return True
+
+
+def _sorted_labels(bqm: dimod.BinaryQuadraticModel) -> Sequence[Hashable]:
+    """The variables as dimod orders the columns of a sample set: sorted, if they can be."""
+    try:
+        return tuple(sorted(bqm.variables))
+    except TypeError:
+        return tuple(bqm.variables)
+
+
+def _sample_set(bqm: Any, model: Quadratic, states: np.ndarray, info: dict) -> dimod.SampleSet:
+    # `SampleSet.from_samples` would take longer than annealing a small problem does.
+    fields = [("sample", "i1", (model.num_sites,)), ("energy", "f8"), ("num_occurrences", int)]
+    record = np.ones(len(states), fields)
+    # dimod's sum starts sooner and ours runs faster, but dimod's has only the precision of `bqm`.
+    small = len(states) * len(model.pairs) < 2**14 and bqm.dtype == np.float64
+    record["energy"] = bqm.energies((states, model.labels)) if small else model.energy(states)
+    record["sample"] = states
+    return dimod.SampleSet(record.view(np.recarray), model.labels, info, bqm.vartype)

@@ -1,0 +1,227 @@
+"""Independent runs of one schedule on a quadratic model, of which only the last states are kept."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal.driver import memory
+from jaxanneal.driver.checkpoint import Checkpoint
+from jaxanneal.driver.devices import Devices
+from jaxanneal.driver.loop import drive
+from jaxanneal.kernels.choose import choose_kernel, few_chains
+from jaxanneal.kernels.flip_loop import FlipLoop
+from jaxanneal.kernels.fusion import as_one_kernel, row_at
+from jaxanneal.kernels.quadratic import QuadraticSweep, Spins
+from jaxanneal.kernels.randomness import U32, Clock, Stream, SweepNoise, Words, chain_keys
+from jaxanneal.kernels.site_loop import NARROWEST, SiteLoop
+from jaxanneal.models.neighbours import FEWEST_ROWS
+from jaxanneal.models.quadratic import Quadratic
+from jaxanneal.models.tables import matrix_tables, padded_tables
+from jaxanneal.runs.ladder import Ladder
+
+_MOST_SWEEPS = 8192  # in one compiled call
+
+
+class Reads(NamedTuple):
+    states: np.ndarray  # (reads, sites) int8
+    num_complete: int  # the others were hurried through the rest of the schedule, after Ctrl-C
+    interrupted: bool
+
+
+def anneal_reads(
+    model: Quadratic,
+    ladder: Ladder,
+    num_reads: int,
+    seed: int,
+    *,
+    starts: np.ndarray | None = None,
+    metropolis: bool = True,
+    random_order: bool = False,
+    enough: Callable[[], bool] | None = None,
+) -> Reads:
+    """Anneal from `starts`, shaped (reads, sites), or from uniform draws.
+
+    On a CPU a sweep visits the sites in the order of their labels. `enough` is asked once for each
+    finished read, in order, whether that read should be the last.
+    """
+    if not model.num_sites:
+        return Reads(np.empty((num_reads, 0), np.int8), num_reads, False)
+    kernel = _choose_kernel(model, num_reads, metropolis, random_order)
+    job = _Job(kernel, model.num_sites, ladder, num_reads, seed, starts, enough)
+    interrupted = False
+    if job.is_brief():
+        # Ctrl-C must stop a user's loop over small problems, and there is nothing to lose.
+        job.advance(job.first_chunk)
+    else:
+        interrupted = drive(job, Checkpoint(None, dict, seed), progress=False) == "interrupted"
+    num_complete = job.num_done
+    if job.waves:
+        job.hurry()
+    return Reads(job.states[: job.num_done], num_complete, interrupted)
+
+
+def check_room(num_reads: int, num_sites: int) -> None:
+    """Refuse reads that would not fit in memory, with their starts and the copies made of them."""
+    if (needed := 4 * num_reads * (num_sites + 8)) > 2**25:
+        memory.waves_that_fit(Devices.visible(1), 1, 0, 0, needed, None)
+
+
+def _choose_kernel(
+    model: Quadratic, num_reads: int, metropolis: bool, random_order: bool
+) -> QuadraticSweep:
+    if jax.default_backend() != "cpu" and not random_order:
+        kernel: Any = choose_kernel(model, "gibbs", num_reads, None)
+        return replace(kernel, metropolis=metropolis)
+    size, num_edges = model.num_sites, len(model.pairs)
+    # A flip reaches a matrix's sixteen entries in the time of one neighbour in a list.
+    dense = size <= FEWEST_ROWS or size**2 <= 16 * num_edges
+    # Chains side by side would have to share a random order, and so be correlated.
+    singly = random_order or few_chains(num_reads, 2 * num_edges / size)
+    tables = matrix_tables(model) if singly and dense else padded_tables(model, np.arange(size))
+    shape = tables.graph.sites.shape
+    if singly:
+        return FlipLoop(tables, None, shape, metropolis=metropolis, random_order=random_order)
+    return SiteLoop(tables, None, shape, metropolis=metropolis)
+
+
+class _Job:
+    """Takes a few waves of reads at a time through the whole schedule. A step is a sweep."""
+
+    title = "Annealing"
+
+    def __init__(
+        self,
+        kernel: QuadraticSweep,
+        num_sites: int,
+        ladder: Ladder,
+        num_reads: int,
+        seed: int,
+        starts: np.ndarray | None,
+        enough: Callable[[], bool] | None,
+    ) -> None:
+        self.ladder, self.num_reads, self.seed, self.enough = ladder, num_reads, seed, enough
+        # Narrow blocks finish sooner, so `enough` is asked about as often as if reads ran singly.
+        self.lanes = kernel.block_size(min(num_reads, NARROWEST) if enough else num_reads)
+        self.devices = Devices.visible(-(-num_reads // self.lanes))
+        self.wave_size = self.lanes * self.devices.blocks_per_wave
+        graph, self.unit = kernel.tables.graph, float(kernel.tables.units[0])
+        work = num_sites + int(graph.starts[-1]) * graph.others.shape[1] // 4
+        self.first_chunk = self.last_chunk = max(2**27 // (max(self.lanes, 64) * work), 1)
+        # β comes in the tables' own unit, and each array that is left out makes a call quicker.
+        unread: Any = dict.fromkeys(["units", "root_unit", "all_down", "offset"])
+        self.kernel = kernel = replace(kernel, tables=replace(kernel.tables, **unread))
+        if not self.is_brief() or num_reads > self.wave_size:
+            many = self.devices.blocks_per_wave > 1
+            self.kernel = self.devices.replicate(kernel) if many else jax.device_put(kernel)
+        self.fresh = starts is None
+        self.states = np.empty((num_reads, num_sites), np.int8) if starts is None else starts.copy()
+        self.num_done = 0
+        self.waves: dict[
+            int, np.ndarray | None
+        ] = {}  # running ones by first read, and their states
+        self.sweep = 0  # how far those are
+
+    def is_brief(self) -> bool:
+        num_waves = -(-self.num_reads // self.wave_size)
+        in_one_go = self.ladder.num_sweeps <= _MOST_SWEEPS and not self.enough
+        return in_one_go and num_waves * self._steps_per_wave() <= self.first_chunk
+
+    def _steps_per_wave(self) -> int:
+        return self.ladder.num_sweeps + 1
+
+    def finished(self) -> bool:
+        return self.num_done == self.num_reads
+
+    def advance(self, steps: int) -> int:
+        num_sweeps, rounds = self.ladder.num_sweeps, 1
+        if not self.waves:
+            if num_sweeps <= _MOST_SWEEPS and not self.enough:
+                rounds = max(steps // self._steps_per_wave(), 1)
+            firsts = range(self.num_done, self.num_reads, self.wave_size)
+            self.waves = dict.fromkeys(firsts[: rounds * self.devices.waves_at_once])
+        count = min(steps, num_sweeps - self.sweep, _MOST_SWEEPS)
+        self.last_chunk = min(steps, _MOST_SWEEPS)
+        self._run(np.arange(self.sweep, self.sweep + count), self.sweep + count == num_sweeps)
+        return rounds * max(count, 1)
+
+    def hurry(self) -> None:
+        """Finish the running reads in one chunk, skipping evenly through the schedule."""
+        left = self.ladder.num_sweeps - self.sweep
+        count = min(left, self.last_chunk)
+        self._run(self.sweep + np.arange(1, count + 1) * left // count - 1, last=True)
+
+    def progress(self) -> tuple[float, str]:
+        return self.num_done / self.num_reads, ""
+
+    def snapshot(self) -> None:
+        """Reads keep no checkpoint."""
+
+    def _run(self, sweeps: np.ndarray, last: bool) -> None:
+        """Run the waves at the temperatures of `sweeps`."""
+        # In the tables' own unit, any β that matters fits in float32.
+        betas = np.zeros(_MOST_SWEEPS, np.float32)
+        betas[: len(sweeps)] = np.minimum(self.ladder.at(sweeps), 1e30 / self.unit) * self.unit
+        words = *divmod(self.seed, 2**32)[::-1], *divmod(self.sweep, 2**32)[::-1]
+        control = np.array([*words, len(sweeps), self.fresh and not self.sweep], U32)
+        shared, run = (self.kernel, betas, control), self.devices.compiled(_anneal)
+        num_sites = self.states.shape[1]
+
+        def run_wave(first: int) -> None:
+            firsts = np.arange(first, first + self.wave_size, self.lanes, U32)
+            reads = [self.states[start : start + self.lanes] for start in firsts.tolist()]
+            if (states := self.waves[first]) is None:
+                states = np.zeros((len(reads), self.kernel.num_sites, self.lanes), np.int8)
+                for block, rows in zip(states, () if self.fresh else reads, strict=False):
+                    block[:num_sites, : len(rows)] = rows.T
+            states = (self.devices.gather if len(reads) > 1 else np.asarray)(
+                run(shared, (firsts, states))
+            )
+            self.waves[first] = None if last else states
+            for block, rows in zip(states, reads if last else (), strict=False):
+                rows[:] = block[:num_sites, : len(rows)].T
+
+        firsts = list(self.waves)
+        list((self.devices.map if len(firsts) > 1 else map)(run_wave, firsts))
+        self.sweep += len(sweeps)
+        if last:
+            self._collect(min(firsts[-1] + self.wave_size, self.num_reads))
+
+    def _collect(self, num_done: int) -> None:
+        for count in range(self.num_done + 1, num_done + 1) if self.enough else ():
+            if self.enough and self.enough():
+                num_done = self.num_reads = count
+                break
+        self.num_done, self.waves, self.sweep = num_done, {}, 0
+
+
+def _anneal(shared: tuple[QuadraticSweep, jax.Array, jax.Array], block: tuple) -> jax.Array:
+    """The states of a block of reads, shaped (sites, lanes), after some sweeps.
+
+    One program serves every chunk of a job, and its small arguments travel as one array.
+    """
+    (kernel, betas, control), (first, states) = shared, block
+    kernel = replace(kernel, tables=replace(kernel.tables, root_unit=np.float64(1)))
+    seed, now, count, fresh = control[:2], Clock(*control[2:4]), control[4], control[5]
+    num_sites, lanes = states.shape
+    keys = chain_keys(seed, U32(0), first + jnp.arange(lanes, dtype=U32))
+    stream = Stream(keys, Clock.at(0))
+    drawn = SweepNoise.draw(stream).word(jnp.arange(num_sites, dtype=U32)[:, None]) >> 31
+    spins = kernel.start(stream, jnp.where(fresh == 1, drawn.astype(jnp.int8), states))
+    arguments = kernel, spins, keys, betas, now, count
+    return kernel.read(as_one_kernel(_sweep, *arguments) if kernel.fusable else _sweep(*arguments))
+
+
+def _sweep(
+    kernel: QuadraticSweep, spins: Spins, keys: Words, betas: jax.Array, now: Clock, count: Any
+) -> Spins:
+    def step(index: jax.Array, carry: tuple[Spins, Clock]) -> tuple[Spins, Clock]:
+        stream = Stream(keys, carry[1].tick())
+        beta = jnp.full(stream.lanes, row_at(betas, index))
+        return kernel.step(carry[0], beta, stream), stream.clock
+
+    return lax.fori_loop(U32(0), count, step, (spins, now))[0]
