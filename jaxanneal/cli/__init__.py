@@ -9,10 +9,11 @@ from typing import Annotated, Any
 import typer
 
 from jaxanneal import text
-from jaxanneal.cli import constants, network, sweep
+from jaxanneal.cli import constants, network, solve, sweep
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(sweep.sweep)
+app.command()(solve.solve)
 app.command()(constants.constants)
 app.command()(network.network)
 

@@ -99,6 +99,8 @@ class Elite:
             "history": list(self.history),
         }
 
-    def restore(self, stored: dict[str, Any]) -> None:
+    def restore(self, stored: dict[str, Any]) -> bool:
+        """Take up a snapshot, and say whether its states are still feasible."""
         self.states = jax.tree.unflatten(jax.tree.structure(self.states), stored["states"])
         self.energies, self.history = stored["energies"], stored["history"]
+        return all(self._allows(self.states, k) for k in range(len(self.energies)))

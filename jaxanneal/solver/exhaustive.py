@@ -30,10 +30,10 @@ def states_by_energy(model: Any) -> Iterator[np.ndarray]:
         energies = model.energies
     # Most searches end with the first batch, which needs no full sort.
     order = np.argpartition(energies, min(_BATCH, len(energies) - 1))
-    yield _decode(model, np.sort(order[:_BATCH]))
-    rest = order[_BATCH:][np.argsort(energies[order[_BATCH:]], kind="stable")]
-    for first in range(0, len(rest), _BATCH):
-        yield _decode(model, rest[first : first + _BATCH])
+    for part in np.split(order, [_BATCH]):
+        part = part[np.lexsort((part, energies[part]))]
+        for first in range(0, len(part), _BATCH):
+            yield _decode(model, part[first : first + _BATCH])
 
 
 def _decode(model: Model, numbers: np.ndarray) -> np.ndarray:

@@ -66,15 +66,20 @@ class Islands:
         return is_new
 
     def advance(self, sweeps_so_far: int, legs: Sequence[Leg]) -> None:
-        sweeps, betas, selection = np.pad(
-            np.reshape(legs, (-1, 3)), ((0, MOST_LEGS - len(legs)), (0, 0))
-        ).T
+        def filled(values: np.ndarray, dtype: Any) -> np.ndarray:
+            table = np.zeros(MOST_LEGS, dtype)
+            table[: len(values)] = values
+            return table
+
+        sweeps, betas, selection = np.reshape(legs, (-1, 3)).T
+        firsts = np.flatnonzero((selection > 0) | (np.arange(len(legs)) == 0))
         plan = Legs(
-            np.int32(len(legs)),
             Clock.at(sweeps_so_far * self.steps_per_sweep),
-            (sweeps * self.steps_per_sweep).astype(U32),
-            np.minimum(betas, 1e37).astype(np.float32),
-            np.minimum(selection * np.abs(self.scales).max(), 1e30).astype(np.float32),
+            filled(sweeps * self.steps_per_sweep, U32),
+            filled(np.minimum(betas, 1e37), np.float32),
+            np.int32(len(firsts)),
+            filled(np.append(firsts, len(legs)), U32),
+            filled(np.minimum(selection[firsts] * np.abs(self.scales).max(), 1e30), np.float32),
         )
         advance = self.devices.compiled(population.advance)
         moved = self.devices.map(lambda wave: advance((self.kernel, plan), wave), self.waves)

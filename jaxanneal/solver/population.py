@@ -13,7 +13,7 @@ from jax import lax
 
 from jaxanneal.kernels.base import Parts
 from jaxanneal.kernels.best import KeepBest, Kept
-from jaxanneal.kernels.fusion import as_one_kernel
+from jaxanneal.kernels.fusion import as_one_kernel, row_at
 from jaxanneal.kernels.randomness import (
     U32,
     Clock,
@@ -37,13 +37,14 @@ class Island(NamedTuple):
 
 
 class Legs(NamedTuple):
-    """What to do next. The arrays have a fixed length, of which the first `count` entries count."""
+    """What to do next, in arrays of a fixed length. A stretch is the legs up to a resampling."""
 
-    count: Any
     now: Clock  # in steps of the kernel
     steps: Any
     betas: Any
-    selection: Any  # resample with weights exp(−selection · ΔU), ΔU in units of the largest part
+    num_stretches: Any
+    bounds: Any  # the first leg of each stretch, and one more
+    selection: Any  # a stretch begins by resampling with exp(−selection · U / the largest scale)
 
 
 class View(NamedTuple):
@@ -64,7 +65,7 @@ def start(shared: tuple[KeepBest, jax.Array, jax.Array], founders: Founders) -> 
 def advance(shared: tuple[KeepBest, Legs], island: Island) -> Island:
     kernel, legs = shared
 
-    def leg(index: jax.Array, carry: tuple[Island, Clock]) -> tuple[Island, Clock]:
+    def stretch(index: jax.Array, carry: tuple[Island, Clock]) -> tuple[Island, Clock]:
         island, clock = carry
         current = lax.cond(
             legs.selection[index] > 0,
@@ -72,12 +73,12 @@ def advance(shared: tuple[KeepBest, Legs], island: Island) -> Island:
             lambda: island.block.current,
         )
         carry = island._replace(block=island.block._replace(current=current)), clock
-        inputs = jnp.full(len(island.rises), legs.betas[index]), legs.steps[index]
+        inputs = legs.betas, legs.steps, legs.bounds[index], legs.bounds[index + 1]
         if kernel.fusable:
             return as_one_kernel(_walk, kernel, carry, *inputs)
         return _walk(kernel, carry, *inputs)
 
-    return lax.fori_loop(0, legs.count, leg, (island, legs.now))[0]
+    return lax.fori_loop(0, legs.num_stretches, stretch, (island, legs.now))[0]
 
 
 def view(kernel: KeepBest, island: Island) -> tuple[View, View, jax.Array, jax.Array]:
@@ -87,16 +88,21 @@ def view(kernel: KeepBest, island: Island) -> tuple[View, View, jax.Array, jax.A
     return View(current, kernel.measure(block)), View(best, block.lowest), island.rises, sound
 
 
-def _walk(
-    kernel: KeepBest, carry: tuple[Island, Clock], beta: jax.Array, steps: jax.Array
-) -> tuple[Island, Clock]:
-    def step(_: Any, carry: tuple[Island, Clock]) -> tuple[Island, Clock]:
-        (keys, before, rises), clock = carry[0], carry[1].tick()
-        block = kernel.step(before, beta, Stream(keys, clock))
-        rose = _excess(kernel.measure(block), kernel.measure(before), kernel.ratios) > 0
-        return Island(keys, block, rises + rose.astype(U32)), clock
+def _walk(kernel: KeepBest, carry: tuple[Island, Clock], *legs: jax.Array) -> tuple[Island, Clock]:
+    betas, steps, first, stop = legs
 
-    return lax.fori_loop(U32(0), steps, step, carry)
+    def leg(index: jax.Array, carry: tuple[Island, Clock]) -> tuple[Island, Clock]:
+        beta = jnp.full(len(carry[0].rises), row_at(betas, index))
+
+        def step(_: Any, carry: tuple[Island, Clock]) -> tuple[Island, Clock]:
+            (keys, before, rises), clock = carry[0], carry[1].tick()
+            block = kernel.step(before, beta, Stream(keys, clock))
+            rose = _excess(kernel.measure(block), kernel.measure(before), kernel.ratios) > 0
+            return Island(keys, block, rises + rose.astype(U32)), clock
+
+        return lax.fori_loop(U32(0), row_at(steps, index), step, carry)
+
+    return lax.fori_loop(first, stop, leg, carry)
 
 
 def _excess(energy: Parts, other: Parts, ratios: jax.Array) -> jax.Array:

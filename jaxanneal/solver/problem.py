@@ -1,6 +1,7 @@
 """A model as the search sees it: its irreducible core, and the methods that suit its structure."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,18 +13,19 @@ from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.memory import waves_that_fit
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.choose import choose_kernel
-from jaxanneal.kernels.quadratic import QuadraticSweep
-from jaxanneal.kernels.site_loop import SiteLoop
+from jaxanneal.kernels.quadratic import without_buckets
 from jaxanneal.models.base import Model, ProductModel
+from jaxanneal.models.graph_colouring import GraphColouring
 from jaxanneal.models.lattice import UniformLattice
 from jaxanneal.models.neighbours import FEWEST_ROWS, padded_size
 from jaxanneal.models.quadratic import SPINS, Quadratic
 from jaxanneal.models.tables import padded_tables
 from jaxanneal.models.tour import Tour
-from jaxanneal.solver import bifurcation, merging
+from jaxanneal.solver import bifurcation, exhaustive, merging
 from jaxanneal.solver.islands import Islands
 from jaxanneal.solver.penalties import Penalties, find_penalties
-from jaxanneal.solver.reductions import Reduction, from_spins
+from jaxanneal.solver.quick_sweep import QuickSweep, allowances
+from jaxanneal.solver.reductions import Reduction, from_spins, unfrustrated_spins
 
 
 class Method(NamedTuple):
@@ -35,16 +37,26 @@ ANNEALING, BIFURCATION = Method("population annealing"), Method("simulated bifur
 
 
 class Problem:
-    """Any model, searched through its usual kernel."""
+    """Any model, through its usual kernel. If `plain`, not every state need be feasible."""
 
     penalties: Penalties | None = None
     is_dense = False
     merge_cost = math.inf  # in sweeps
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.core = model, model
+    def __init__(self, model: Model, plain: bool) -> None:
+        self.core, self.plain = model, plain
         self.size = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(model.state_like()))
         self.used: list[str] = []
+        self.lower_bound = -math.inf
+        if isinstance(model, GraphColouring):
+            self.lower_bound = model.weights[model.weights < 0].sum()
+
+    def listing(self) -> Iterator[np.ndarray] | None:
+        """Batches of states of the core from the lowest energy up, if they are easily had."""
+        if not exhaustive.is_listable(self.core):
+            return None
+        self.used.append("enumeration")
+        return exhaustive.states_by_energy(self.core)
 
     @cached_property
     def importance(self) -> np.ndarray | None:
@@ -58,7 +70,7 @@ class Problem:
     @property
     def sweep_seconds(self) -> float:
         """A guess that depends on the model alone, so that decisions based on it are repeatable."""
-        return 3e-7 * self.size * self.steps_per_sweep**0.5 + 2e-6
+        return 1.5e-7 * self.size * self.steps_per_sweep**0.75 + 2e-6
 
     @property
     def lanes(self) -> int:
@@ -75,9 +87,13 @@ class Problem:
 
     def check_memory(self, count: int) -> None:
         """Refuse a search whose chains cannot all be held at once."""
-        devices, island_bytes = Devices.visible(count), 2 * self.size * self.lanes
+        devices, island_bytes = Devices.visible(count), 3 * self.size * self.lanes
         per_device = -(-count // devices.blocks_per_wave)
         waves_that_fit(devices, 1, per_device * island_bytes, 0, count * island_bytes, None)
+
+    def posed(self, method: Method) -> Any:
+        """The model whose energy the chains of `method` follow."""
+        return self.core if self.penalties is None else self.penalties.softened(method.penalty)
 
     def _kernel(self, method: Method) -> Kernel:
         return choose_kernel(self.core, self.core.kernels[0], self.lanes, "energy")
@@ -128,11 +144,11 @@ class TourProblem(Problem):
 
 
 class QuadraticProblem(Problem):
-    """With `plain`, nothing is used that assumes every state to be feasible."""
+    """An Ising model or a QUBO, whose graph can be reduced and whose states can be merged."""
 
     def __init__(self, model: Quadratic, plain: bool) -> None:
-        super().__init__(model)
-        self.plain, self.reduction = plain, Reduction(model, reduce=not plain)
+        super().__init__(model, plain)
+        self.reduction = Reduction(model, reduce=not plain)
         self.core: Quadratic = _for_kernels(self.reduction.core)
         self.size, edges = self.core.num_sites, len(self.core.pairs)
         # Small problems share a few compiled programs; large ones would pay for the spare sites.
@@ -142,6 +158,15 @@ class QuadraticProblem(Problem):
         self.is_dense = not plain and 128 <= self.size <= 2**14 and 10 * edges >= self.size**2
         if not plain:
             self.merge_cost = 4 + 2e-4 / self.sweep_seconds
+
+    def listing(self) -> Iterator[np.ndarray] | None:
+        if (listed := super().listing()) or self.plain or len(self.core.pairs) > 50 * self.size:
+            return listed
+        if (spins := unfrustrated_spins(self.reduction.couplings)) is None:
+            return None
+        self.used.append("the absence of frustration")
+        mirrored = np.append(-spins[:-1], spins[-1])
+        return iter([from_spins(np.stack([spins, mirrored]), self.core.values)])
 
     @cached_property
     def penalties(self) -> Penalties | None:  # type: ignore[override]
@@ -156,17 +181,20 @@ class QuadraticProblem(Problem):
 
     @property
     def sweep_seconds(self) -> float:
-        return 2e-8 * self.size + 1.6e-9 * len(self.core.pairs) + 2e-7
+        return 1e-8 * self.size + 1.4e-9 * len(self.core.pairs) + 3e-7
 
     def _kernel(self, method: Method) -> Kernel:
         if method == BIFURCATION:
             return bifurcation.Bifurcation.of(self.reduction.couplings, self.core.values == SPINS)
-        model = self.core if self.penalties is None else self.penalties.softened(method.penalty)
-        if self._pads:
-            return SiteLoop(padded_tables(model), "energy", (self._width,), metropolis=True)
-        kernel = choose_kernel(model, "gibbs", self.lanes, "energy")
-        assert isinstance(kernel, QuadraticSweep)
-        return replace(kernel, metropolis=True)
+        model = self.posed(method)
+        if jax.default_backend() != "cpu":
+            kernel: Any = choose_kernel(model, "gibbs", self.lanes, "energy")
+            return replace(kernel, metropolis=True)
+        tables = padded_tables(model) if self._pads else without_buckets(model.tables)
+        if method != ANNEALING:  # one type for every softening, so that they compile once
+            weights = tuple(limb.astype(np.int32) for limb in tables.weights)
+            tables = replace(tables, weights=weights, row_type=np.dtype(np.int32))
+        return QuickSweep(tables, "energy", (self._width,), allowances(self.lanes))
 
     def random_states(self, count: int, rng: np.random.Generator) -> np.ndarray:
         # Drawn here, so that fresh and warm starts share one compiled program.
@@ -193,7 +221,7 @@ def as_problem(model: Model, plain: bool) -> Problem:
     model = model.quadratic if isinstance(model, UniformLattice) else model
     if isinstance(model, Quadratic):
         return QuadraticProblem(model, plain)
-    return TourProblem(model) if isinstance(model, Tour) else Problem(model)
+    return (TourProblem if isinstance(model, Tour) else Problem)(model, plain)
 
 
 def _for_kernels(model: Quadratic) -> Quadratic:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
+from scipy.sparse.csgraph import connected_components
 
 from jaxanneal.models.colouring import adjacency
 from jaxanneal.models.quadratic import SPINS, Quadratic
@@ -43,6 +44,19 @@ def from_spins(spins: np.ndarray, values: tuple[int, int]) -> np.ndarray:
     """The inverse of `as_spins`. Turning every spin over, the extra one too, changes nothing."""
     aligned = spins[..., :-1] * spins[..., -1:]
     return aligned if values == SPINS else (aligned > 0).astype(np.int8)
+
+
+def unfrustrated_spins(couplings: scipy.sparse.csr_array) -> np.ndarray | None:
+    """The spins that satisfy every coupling, if there are any."""
+    # Each site stands twice, once up and once down, joined to what that asks of its neighbours.
+    size, opposed = couplings.shape[0], couplings.data > 0
+    asked = np.concatenate(
+        [couplings.indices + size * opposed, couplings.indices + size * ~opposed]
+    )
+    starts = np.concatenate([couplings.indptr, couplings.indptr[1:] + np.int64(couplings.nnz)])
+    cover = scipy.sparse.csr_array((np.ones(len(asked)), asked, starts), (2 * size,) * 2)
+    up, down = np.split(connected_components(cover, connection="strong")[1], 2)
+    return None if (up == down).any() else np.where(up < down, 1, -1).astype(np.int8)
 
 
 class Reduction:

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxanneal import storage, text
 from jaxanneal.models.base import Model, ProductModel
+from jaxanneal.models.tour import Tour
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,7 +58,9 @@ class SolveResult(storage.Storable):
 
     @property
     def sample(self) -> dict[Hashable, int] | None:
-        """The best state by label, for a model that has sites."""
+        """The best state by label, for a model that has sites. A tour gives each city's turn."""
+        if self.state is not None and isinstance(self.model, Tour):
+            return {self.model.labels[city]: turn for turn, city in enumerate(self.state.tolist())}
         if self.state is None or not isinstance(self.model, ProductModel):
             return None
         return dict(zip(self.model.labels, self.state.ravel().tolist(), strict=True))
@@ -104,13 +107,10 @@ class SolveResult(storage.Storable):
             lines[-1] += f", first seen after {self.history_seconds[-1]:.3g} s"
             lines[-1] += f"; at least {tied} states share it" if tied > 1 else ""
         reason = _REASONS[self.stop_reason]
-        if self.stop_reason == "converged" and (self.optimal or not self.num_sweeps):
+        if self.stop_reason == "converged" and (self.optimal or not self.num_chains):
             reason = "nothing was left to search"
-        work = f"{text.count(self.num_chains, 'chain')} × {text.count(self.num_sweeps, 'sweep')}, "
-        return "\n".join(
-            [
-                *lines,
-                f"Stopped after {self.seconds:.3g} s: {reason}",
-                f"Used {', '.join(self.methods)}; {work if self.num_sweeps else ''}seed {self.seed}",
-            ]
-        )
+        used = ", ".join(self.methods) or "the start"
+        if self.num_sweeps:
+            used += f"; {self.num_chains:,} chains × {text.count(self.num_sweeps, 'sweep')}"
+        lines += [f"Stopped after {self.seconds:.3g} s: {reason}", f"Used {used}; seed {self.seed}"]
+        return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The jobs that the driver runs: a search in rounds, or a listing of every state."""
+"""The search as a job for the driver: it runs the rounds that the strategy asks for."""
 
 import math
 from dataclasses import dataclass, field
@@ -7,76 +7,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import text
-from jaxanneal.solver import exhaustive, temperatures
-from jaxanneal.solver.budget import Budget
-from jaxanneal.solver.elite import Elite, distinct, join, take
+from jaxanneal.solver import temperatures
+from jaxanneal.solver.elite import distinct, join, take
+from jaxanneal.solver.finder import Finder
 from jaxanneal.solver.islands import Chains, Islands, Leg, Look
-from jaxanneal.solver.problem import BIFURCATION, Method, Problem
-from jaxanneal.solver.result import objective_of
+from jaxanneal.solver.problem import BIFURCATION, Method
 from jaxanneal.solver.strategy import Outcome, Round, Strategy
 from jaxanneal.solver.temperatures import Reading
 
 _LOOK_SECONDS = 0.05
 _MOST_MERGED = 64
-
-
-class Finder:
-    """What both jobs share: the best states so far, and the reasons to stop."""
-
-    title = "Solving"
-    first_chunk = 1
-
-    def __init__(
-        self, problem: Problem, elite: Elite, budget: Budget, target: float | None, seed: int
-    ) -> None:
-        self.problem, self.elite, self.budget = problem, elite, budget
-        self.target, self.seed = target, seed
-        self.converged = False
-        self.methods = dict.fromkeys(problem.used)
-
-    def stop_reason(self) -> str | None:
-        if self.elite.reaches(self.target):
-            return "target"
-        return "converged" if self.converged else self.budget.exhausted()
-
-    def finished(self) -> bool:
-        return self.stop_reason() is not None
-
-    def progress(self) -> tuple[float | None, str]:
-        best = objective_of(self.elite.model, self.elite.energy)
-        status = f"best {best:.10g}" if len(self.elite.energies) else "nothing found yet"
-        return self.budget.fraction(), f"{status}, {text.count(self.budget.sweeps, 'sweep')}"
-
-    def offer(self, states: Any, rng: np.random.Generator) -> np.ndarray:
-        """Show the elite some states of the core, and give their true energies."""
-        lifted = self.problem.lift(states, rng)
-        return self.elite.offer(lifted, self.budget.now(), self.budget.sweeps)
-
-
-class Listing(Finder):
-    """Goes through the states from the lowest energy up, so the first feasible one is optimal."""
-
-    def __init__(self, *shared: Any) -> None:
-        super().__init__(*shared)
-        self.batches = exhaustive.states_by_energy(self.problem.core)
-        self.methods["enumeration"] = None
-
-    def advance(self, steps: int) -> int:
-        states, rng = next(self.batches, None), np.random.default_rng(self.seed)
-        if states is not None:
-            if self.problem.used:  # each lift settles the ties among the removed sites afresh
-                states = np.concatenate([states[: self.elite.size], *[states[:1]] * 7])
-            worst = self.offer(states, rng).max()
-        self.converged = states is None or self.elite.energy <= worst
-        return 1
-
-    def wind_up(self) -> None:
-        if not self.converged and self.elite.feasible is None:
-            self.advance(1)
-
-    def snapshot(self) -> None:
-        """Listing again takes no longer than reading a file."""
+_MOST_HANDLED = 2**23  # sites of all the states that the host takes from one look
 
 
 @dataclass
@@ -96,11 +37,10 @@ class Search(Finder):
         super().__init__(*shared)
         self.num_islands = stored["num_islands"] if stored else num_islands
         self.problem.check_memory(self.num_islands)
-        self.budget.expect(self.problem.sweep_seconds)
+        self.budget.note_speed(1, self.problem.sweep_seconds)
         self.first_budget = stored["first_budget"] if stored else self.budget.left()
         self.eager = stored["eager"] if stored else self.target is not None
-        self.limited = stored["limited"] if stored else self.budget.limited
-        strategy = Strategy(self.problem, starts is not None, self.limited, self.eager)
+        strategy = Strategy(self.problem, starts is not None, self.budget.limited, self.eager)
         self.rounds = strategy.rounds(self.first_budget)
         self.round: Round = next(self.rounds)
         self.outcomes: list[Outcome] = []
@@ -129,15 +69,17 @@ class Search(Finder):
         next_look = min(live.stops[-1], (live.done // self.look_every + 1) * self.look_every)
         if self.round.surveys:
             next_look = live.stops[live.stops > live.done][0]
+        if self.budget.timed:  # the speed may have been misjudged
+            steps = min(steps, int(self.budget.left() / 3) + 8)
         taken = int(min(steps, next_look - live.done))
         self.islands.advance(live.done, self._legs(live, live.done + taken))
-        live.done += taken
+        live.done, self.budget.sweeps = live.done + taken, self.budget.sweeps + taken
         if live.done == next_look < live.stops[-1]:
             self._glance(live)
-        self.budget.spend(taken, self.budget.now() - began)
+        self.budget.note_speed(taken, self.budget.now() - began)
         if live.done == live.stops[-1]:
             self._conclude(live)
-        elif self.budget.deadline < math.inf:
+        elif self.budget.timed:
             self._fit(live)
         return taken
 
@@ -184,10 +126,9 @@ class Search(Finder):
         starts, stops, betas = starts[stages], live.stops[stages], self.round.betas[stages]
         if self.round.method == BIFURCATION:  # its stages give totals, not rates
             betas = np.diff(np.cumsum(self.round.betas)[stages], prepend=0) / (stops - starts)
-        strength = self.round.selection if self.elite.feasible is None else 0
-        selection = strength * np.diff(np.minimum(betas, 1e37), prepend=min(betas[0], 1e37))
-        # The last stages only quench, and merging needs the chains to end different.
-        selection *= (starts >= live.done) & (stages < len(live.stops) - 4)
+        selection = np.broadcast_to(self.round.selection, live.stops.shape)[stages] * (
+            starts >= live.done
+        )
         sweeps = np.minimum(stops, stop) - np.maximum(starts, live.done)
         return [Leg(*leg) for leg in zip(sweeps, betas, selection, strict=True) if leg[0] > 0]
 
@@ -213,7 +154,8 @@ class Search(Finder):
 
     def _ranked(self, chains: Chains, count: int) -> Any:
         """Up to `count` distinct states, lowest first."""
-        order = np.argsort(chains.energies, kind="stable")[: 4 * count + 64 * (count > 1)]
+        most = min(8 * count - 7, _MOST_HANDLED // self.problem.size + 2)
+        order = np.argsort(chains.energies, kind="stable")[:most]
         return distinct(self.problem.unpadded(take(chains.states, order)), count)
 
     def _conclude(self, live: Progress) -> None:
@@ -222,13 +164,16 @@ class Search(Finder):
         # A chain that began at the best state may have that as its best, which is no news.
         is_current = self.round.origin == "best" or self.round.method == BIFURCATION
         own = look.current if is_current else look.best
-        self.latest = self._ranked(own, _MOST_MERGED)
+        self.latest = self._ranked(own, max(_MOST_MERGED, self.elite.size))
         if self.round.origin == "best" or self.elite.feasible is not None:
             self._offer_best(look, 1)
         energy = self.offer(take(self.latest, slice(self.elite.size)), rng).min()
         self._merge(live, rng)
-        order, penalties = np.argsort(own.energies, kind="stable"), self.problem.penalties
-        ranked = self.problem.unpadded(take(own.states, order[:_MOST_MERGED]))
+        violations = np.zeros(0)
+        if self.problem.penalties is not None:
+            better = np.argsort(own.energies, kind="stable")[: min(len(own.energies) // 4, 64)]
+            states = self.problem.unpadded(take(own.states, better))
+            violations = self.problem.penalties.violation(states)
         self.budget.reserve = max(self.budget.now() - began, self.budget.reserve / 2)
         self.live, self.seen = None, None
         self._tell(
@@ -238,8 +183,8 @@ class Search(Finder):
                 left=self.budget.left(),
                 energy=energy,
                 best=self.elite.energy,
-                agreement=np.mean(own.energies == own.energies[order[0]]),
-                violations=np.zeros(0) if penalties is None else penalties.violation(ranked),
+                agreement=np.mean(own.energies == own.energies.min()),
+                violations=violations,
                 readings=live.readings,
             )
         )
@@ -251,10 +196,11 @@ class Search(Finder):
             self.incumbent = self.problem.restrict(best)
             return
         affordable = int(live.done / self.problem.merge_cost / 2)
-        if self.budget.deadline < math.inf:
-            affordable = min(affordable, int(self.budget.overtime() / self.problem.merge_cost))
+        if self.budget.timed:
+            spare = self.budget.sweeps_before(self.budget.deadline)
+            affordable = min(affordable, int(spare / self.problem.merge_cost))
         best = self.problem.restrict(self.elite.states[:1])
-        # The incumbent may have drifted from the best state along a plateau, and goes on from there.
+        # The incumbent may have drifted along a plateau, and goes on from there.
         drifted = [] if self.incumbent is None else [self.incumbent]
         self.incumbent = self.problem.merge(join(*drifted, best, self.latest[:affordable]), rng)
         before = self.elite.energy
@@ -271,9 +217,7 @@ class Search(Finder):
     def snapshot(self) -> dict[str, Any]:
         return {
             **{name: getattr(self, name) for name in ("num_islands", "first_budget", "eager")},
-            "limited": self.limited,
-            "seconds": self.budget.now(),
-            "sweeps": self.budget.sweeps,
+            "budget": self.budget.snapshot(),
             "elite": self.elite.snapshot(),
             "methods": list(self.methods),
             "outcomes": self.outcomes,
@@ -287,7 +231,7 @@ class Search(Finder):
     def _restore(self, stored: dict[str, Any]) -> None:
         for outcome in stored["outcomes"]:
             self._tell(Outcome(*outcome))
-        self.elite.restore(stored["elite"])
+        self.budget.restore(*stored["budget"])
         self.methods = dict.fromkeys(stored["methods"])
         state = jax.tree.structure(self.elite.states)
         self.latest, self.incumbent = (
@@ -299,4 +243,3 @@ class Search(Finder):
             self.live = Progress(**stored["live"])
             self.islands.restore(stored["islands"])
             self.seen = jax.tree.structure(self.seen).unflatten(stored["seen"])
-        self.budget.resume(stored["seconds"], stored["sweeps"])

@@ -16,9 +16,10 @@ from jaxanneal.models.base import Model, check_model
 from jaxanneal.solver import exhaustive
 from jaxanneal.solver.budget import Budget
 from jaxanneal.solver.elite import Elite, Feasible, take, widened
+from jaxanneal.solver.finder import Listing
 from jaxanneal.solver.problem import as_problem
 from jaxanneal.solver.result import SolveResult, objective_of
-from jaxanneal.solver.search import Listing, Search
+from jaxanneal.solver.search import Search
 
 _MOST_STATES = 10**4
 
@@ -70,13 +71,13 @@ def solve(
     if feasible is not None and not callable(feasible):
         raise TypeError(f"feasible must be a function of a state, got {checks.describe(feasible)}")
     elite = Elite(model, checks.integer("num_states", num_states, 1, _MOST_STATES), feasible)
-    starts = _check_starts(model, initial_state)
+    given = _check_starts(model, initial_state)
     saved = Checkpoint(
         checkpoint,
         lambda: {
             "job": "solve",
             "model": storage.digest(model),
-            "initial_state": storage.digest(starts),
+            "initial_state": storage.digest(given),
             "feasible": getattr(feasible, "__name__", feasible is not None),
             "num_sweeps": num_sweeps,
             "num_chains": num_chains,
@@ -90,19 +91,21 @@ def solve(
     # A toy is listed whole, which finds all its ties. A budget in sweeps asks for chains even so.
     is_toy = exhaustive.is_listable(model)
     problem = as_problem(model, plain=is_toy or feasible is not None)
-    if starts is not None:
-        order = np.argsort(elite.offer(starts, budget.now(), 0), kind="stable")
-        starts = problem.restrict(take(starts, order))
+    starts = None
+    if given is not None:
+        order = np.argsort(elite.offer(given, budget.now(), 0), kind="stable")
+        starts = problem.restrict(take(given, order))
+    batches = None if is_toy and problem.size and num_sweeps is not None else problem.listing()
     shared = problem, elite, budget, target, saved.seed
     job: Listing | Search
-    if exhaustive.is_listable(problem.core) and not (
-        is_toy and problem.size and num_sweeps is not None
-    ):
-        job = Listing(*shared)
+    if batches is not None:
+        job = Listing(*shared, batches=batches)
     else:
         devices = Devices.visible(jax.device_count())
         count = devices.blocks_per_wave * devices.waves_at_once if num_sweeps is None else 2
         count = count if num_chains is None else -(-num_chains // problem.lanes)
+        if saved.stored and not elite.restore(saved.stored["elite"]):
+            raise saved.refusal("it holds states that are not feasible")
         job = Search(*shared, num_islands=count, starts=starts, stored=saved.stored)
     interrupted = drive(job, saved, progress) == "interrupted"
     job.wind_up()
@@ -117,7 +120,7 @@ def solve(
         energy=energy,
         objective=float(objective_of(model, energy)),
         stop_reason="interrupted" if interrupted else job.stop_reason() or "time_limit",
-        optimal=found and job.converged and isinstance(job, Listing),
+        optimal=bool(job.optimal),
         feasible=None if feasible is None else found,
         states=widened(elite.states),
         energies=elite.energies,
@@ -129,7 +132,7 @@ def solve(
         num_chains=job.num_islands * problem.lanes if isinstance(job, Search) else 0,
         methods=tuple(job.methods),
         model=model,
-        initial_state=initial_state,
+        initial_state=given,
         target=target,
         time_limit=time_limit,
         seed=saved.seed,

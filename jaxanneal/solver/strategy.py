@@ -18,7 +18,7 @@ from jaxanneal.solver.temperatures import STAGES, Reading
 QUENCH = np.array([np.inf])
 _SURVEY_SWEEPS = 4  # at each temperature
 _FIRST_LENGTH = 200
-_SELECTION = 0.6  # of full population annealing, which soon leaves 32 chains one ancestor
+_SELECTION = 0.5  # of full population annealing, which soon leaves 32 chains one ancestor
 _REHEATS = (12, 45, 28, 60)  # the stages of the cooling that the best state is taken back to
 _LONGEST_SECONDS = 30.0  # no longer round is begun after this, unless a limit was given
 
@@ -28,7 +28,7 @@ class Round(NamedTuple):
     betas: np.ndarray  # one for each equal share of the sweeps
     sweeps: int
     origin: str = "random"  # or the "best" state so far, or the "latest" states of the last round
-    selection: float = 0.0
+    selection: np.ndarray | float = 0.0  # before each stage, resample with exp(−selection · U)
     share: float | None = None  # if given, take this much of what is left, in place of `sweeps`
     surveys: bool = False
 
@@ -39,8 +39,8 @@ class Outcome(NamedTuple):
     left: float  # sweeps that the limits still allow
     energy: float  # the least that the round's own chains reached
     best: float  # of the whole search
-    agreement: float  # the share of the chains that reached `best`
-    violations: np.ndarray  # the penalty part of each chain's energy, from the lowest energy up
+    agreement: float  # the share of the chains that reached `energy`
+    violations: np.ndarray  # the penalty part of the energy, for the best quarter of the chains
     readings: list[Reading]
 
 
@@ -57,6 +57,7 @@ class Strategy:
         self.reheats, self.feasible_level = itertools.cycle(_REHEATS), math.inf
         self.best, self.left, self.seconds = math.inf, math.inf, 0.0
         self.spent = self.spent_at_best = 0
+        self.reheating = 0.25  # its share of the time
 
     def rounds(self, budget: float) -> Rounds:
         """`budget` is about how many sweeps there will be time for."""
@@ -68,13 +69,20 @@ class Strategy:
             yield from self._soften(survey)
         if self.warm:
             yield from self._reheat(_FIRST_LENGTH, _FIRST_LENGTH)
-        length, agreements = _FIRST_LENGTH, []
+        length, shorter = _FIRST_LENGTH, math.inf
+        agreements: list[float] = []
         while True:
             is_last = self.left < 8 * length
             outcome = yield from self._cool(length, is_last)
-            yield from self._reheat(outcome.sweeps, math.inf if is_last else outcome.sweeps / 2)
+            allowance = outcome.sweeps * self.reheating / (1 - self.reheating)
+            yield from self._reheat(max(outcome.sweeps, length), allowance, is_last)
+            # Time goes to reheating in so far as it has gained what slower cooling has.
+            gain, slower = outcome.energy - self.best, max(shorter - outcome.energy, 0)
+            if gain > 0 or slower > 0:
+                self.reheating = np.clip(0.6 * gain / (gain + slower), 0.06, 0.5)
+            shorter = outcome.energy
             agreements.append(outcome.agreement if outcome.energy <= self.best else 0.0)
-            if not self.limited and self._converged(agreements, length):
+            if not self.limited and self._converged(agreements):
                 return
             length *= 1 if is_last else self.growth
 
@@ -87,9 +95,7 @@ class Strategy:
         return outcome
 
     def _survey(self, method: Method) -> Generator[Round, Outcome, Outcome]:
-        penalties = self.problem.penalties
-        model = self.problem.core if method == ANNEALING else penalties.softened(method.penalty)
-        betas = temperatures.survey_betas(model)
+        betas = temperatures.survey_betas(self.problem.posed(method))
         planned = Round(method, betas, _SURVEY_SWEEPS * len(betas), surveys=True)
         outcome = yield from self._run(planned)
         if len(outcome.readings) == len(betas) and self._holds(outcome):
@@ -99,14 +105,13 @@ class Strategy:
 
     def _holds(self, outcome: Outcome) -> bool:
         """Whether the penalties were strong enough to keep the better chains feasible."""
-        better = outcome.violations[: len(outcome.violations) // 4]
-        return self.feasible_level == math.inf or better.max() <= self.feasible_level
+        return bool((outcome.violations <= self.feasible_level).all())
 
     def _soften(self, survey: Outcome) -> Rounds:
         """Find by bisection the mildest penalty that still holds."""
         penalties, violations = self.problem.penalties, survey.violations
         # If few chains agree on the least penalty, meeting the constraints is itself the problem.
-        if penalties is None or np.mean(violations == violations.min()) < 1 / 8:
+        if penalties is None or np.mean(violations == violations.min()) < 1 / 2:
             return
         self.feasible_level, cost = violations.min(), np.abs(penalties.costs).max()
         weak, strong = cost / 64, min(penalties.unit, cost * 4 * self.problem.size)
@@ -117,7 +122,7 @@ class Strategy:
 
     def _cool(self, length: int, is_last: bool) -> Generator[Round, Outcome, Outcome]:
         """Fresh chains, by the method that did best last time, after a shorter try of the other."""
-        share = (0.7 if self._merges() else 1.0) if is_last else None
+        share = (1 - self.reheating if self._merges() else 1.0) if is_last else None
         if not self.problem.is_dense:
             return (yield from self._anneal(length, share))
         run = {ANNEALING: self._anneal, BIFURCATION: self._bifurcate}
@@ -129,7 +134,11 @@ class Strategy:
         return outcome
 
     def _anneal(self, length: int, share: float | None) -> Generator[Round, Outcome, Outcome]:
-        planned = Round(self.annealing, self.cooling, length, selection=_SELECTION, share=share)
+        # The last stages only quench, and merging needs the chains to end different.
+        selection = np.zeros(STAGES)
+        if not self.problem.plain:
+            selection[4:-4:4] = _SELECTION * np.diff(self.cooling[:-4:4])
+        planned = Round(self.annealing, self.cooling, length, selection=selection, share=share)
         outcome = yield from self._run(planned)
         if not self._holds(outcome):  # slower cooling finds the gaps in a penalty
             self.annealing = self.annealing._replace(penalty=1.25 * self.annealing.penalty)
@@ -145,20 +154,22 @@ class Strategy:
     def _merges(self) -> bool:
         return self.problem.merge_cost < math.inf and not self.problem.is_dense
 
-    def _reheat(self, length: int, allowance: float) -> Rounds:
+    def _reheat(self, length: int, allowance: float, to_the_end: bool = False) -> Rounds:
         """Warm copies of the best state, cool them, and keep the regions that came out better."""
         if not self._merges() and not self.warm:
             return
-        sweeps, failures, stop = max(length // 16, _FIRST_LENGTH), 0, self.spent + allowance
-        while self.spent < stop and (failures < 2 or allowance == math.inf):
+        sweeps, failures, stop = max(length // 32, _FIRST_LENGTH), 0, self.spent + allowance
+        # After the last cooling this goes on to the end, unless the limit has since been raised.
+        while self.left < 8 * length if to_the_end else self.spent < stop and failures < 2:
             betas, before = self.cooling[next(self.reheats) :], self.best
             yield from self._run(Round(self.annealing, betas, sweeps, "best"))
             failures = 0 if self.best < before else failures + 1
 
-    def _converged(self, agreements: list[float], length: int) -> bool:
+    def _converged(self, agreements: list[float]) -> bool:
         """Whether fresh chains keep finding the best state, or nothing has helped for long."""
-        if len(agreements) >= 3 and min(agreements[-3:]) >= 0.75:
-            return True
+        for count, least in (3, 0.75), (7, 0.1):
+            if len(agreements) >= count and min(agreements[-count:]) >= least:
+                return True
         stale = self.spent >= 8 * self.spent_at_best
         if stale and self.spent * self.problem.sweep_seconds >= 2:
             return True

@@ -10,7 +10,7 @@ from jaxanneal.solver.problem import Problem
 
 STAGES = 100
 _WATCHED_SITES = 2048
-_FREEZING = 0.25, 0.985  # the shares of the final memory between which time is well spent
+_FREEZING = 0.2, 0.985  # the shares of the final memory between which time is well spent
 
 
 class Reading(NamedTuple):
@@ -54,6 +54,8 @@ def cooling(readings: list[Reading], by_sites: bool) -> np.ndarray:
     """β for each of `STAGES` equal shares of a run, ending in a quench."""
     betas, energies, memory, rises = np.transpose(readings)
     if by_sites:
+        # When it is very hot, Metropolis turns every spin over and back, which looks like memory.
+        memory[: memory[:8].argmin()] = 0
         memory = np.maximum.accumulate(memory)
         # The fall of the energy shows heavy terms, which may involve too few sites to be seen.
         energies = np.minimum.accumulate(np.minimum(energies, 1e300))
