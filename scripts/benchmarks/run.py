@@ -23,6 +23,7 @@ SUITES = [
     "formats",
     "exact",
     "network",
+    "drop_in",
 ]
 
 
