@@ -119,10 +119,11 @@ def _step_and_note(
     values, stamps, record = block.best
     move = kernel.move(block.current, beta, stream, lanes)
     current = Rows(kernel.write(block.current.values, move.row, move.new, lanes), move.counts)
-    noted = kernel.fetch(stamps, move.row) == record
-    kept = jnp.where(noted, kernel.fetch(values, move.row), move.old)
+    stamp = kernel.fetch(stamps, move.row)
+    kept = jnp.where(stamp == record, kernel.fetch(values, move.row), move.old)
     values = kernel.write(values, move.row, kept, lanes)
-    stamps = kernel.write(stamps, move.row, record, lanes)
+    # Using the old stamp orders its read before this write, which can then be made in place.
+    stamps = kernel.write(stamps, move.row, jnp.maximum(stamp, record), lanes)
     energy = kernel.measure(current)
     lower = KeepBest(kernel, ratios)._is_lower(energy, block.lowest)
     journal = Journal(values, stamps, record + lower.astype(U32))

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal.kernels.fusion import row_at
+from jaxanneal.kernels.fusion import in_memory, row_at
 from jaxanneal.kernels.randomness import U32, Stream, unit_interval
 from jaxanneal.kernels.rules import exp2
 
@@ -118,13 +118,18 @@ class SiteProposal(NamedTuple):
     """A uniform site, what picks a different value there, and the uniform of the test."""
 
     site: jax.Array
-    word: jax.Array
+    word: Any
     uniform: jax.Array
 
     @staticmethod
-    def draw(stream: Stream, num_sites: int) -> "SiteProposal":
+    def draw(stream: Stream, num_sites: int, most_values: int) -> "SiteProposal":
         site, spare, value, test = stream.words()
-        return SiteProposal(below(num_sites, site, spare), value, fine_uniform(test, spare << 16))
+        drawn = SiteProposal(below(num_sites, site, spare), value, fine_uniform(test, spare << 16))
+        if most_values <= 2:
+            return in_memory(drawn._replace(word=None), stream.clock.low)._replace(
+                word=jnp.zeros_like(site)
+            )
+        return in_memory(drawn, stream.clock.low)
 
     def other_value(self, old: jax.Array, size: Any) -> jax.Array:
         """A uniform value below `size` that is not `old`, unless there is no other."""

@@ -62,7 +62,7 @@ def choose_kernel(model: Model, kernel: str, num_chains: int, tracks: str | None
     if isinstance(model, TermModel):
         return _local(model.local, kernel, tracks, on_cpu)
     if isinstance(model, Quadratic | UniformLattice) and kernel == "metropolis":
-        return SingleSite(local_terms(model), tracks, on_cpu)
+        return _local(local_terms(model), kernel, tracks, on_cpu)
     if isinstance(model, UniformLattice):
         return BitLattice(model, tracks, on_cpu)
     assert isinstance(model, Quadratic)
@@ -78,10 +78,10 @@ def _replicated(replicas: Replicas, kernel: str, num_chains: int, tracks: str | 
 
 
 def _local(terms: LocalTerms, kernel: str, tracks: str | None, on_cpu: bool) -> Kernel:
-    # Each class is compiled on its own, so a dense model has too many.
-    if on_cpu or kernel == "metropolis" or len(terms.classes) > 256:
-        terms = replace(terms, classes=())
-    return (LocalGibbs if kernel == "gibbs" else SingleSite)(terms, tracks, on_cpu)
+    if kernel == "metropolis":
+        return SingleSite(terms.for_single_sites(), tracks, on_cpu)
+    by_class = not on_cpu and len(terms.classes) <= 256  # each is compiled on its own
+    return LocalGibbs(terms if by_class else replace(terms, classes=()), tracks, on_cpu)
 
 
 def _on_cpu(model: Quadratic, num_chains: int, tracks: str | None) -> Kernel:

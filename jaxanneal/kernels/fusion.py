@@ -42,3 +42,16 @@ def _with_witness(loop: Callable[..., T], owner: Any, carry: T, inputs: Any) -> 
     leaves = [leaf for leaf in jax.tree.leaves((owner, inputs)) if leaf.size]
     witness = sum(leaf[(0,) * leaf.ndim].astype("float32") for leaf in leaves)
     return loop(owner, carry, *inputs), witness
+
+
+def in_memory(values: T, word: jax.Array) -> T:
+    """`values`, computed once and on their own; `word` is any uint32 that XLA cannot foresee.
+
+    On a CPU, XLA fuses across `optimization_barrier`, and so repeats work in each operation that
+    uses it. It does not fuse across a loop, even one of a single trip.
+    """
+    if jax.default_backend() != "cpu":
+        return lax.optimization_barrier(values)
+    once = lax.min(word | 1, lax.full_like(word, 1))
+    blank = jax.tree.map(jax.numpy.zeros_like, values)
+    return lax.fori_loop(once - once, once, lambda trip, _: values, blank)

@@ -50,7 +50,8 @@ class SingleSite(LocalKernel):
         return Rows(self.write(block.values, move.row, move.new, lanes), move.counts)
 
     def move(self, block: Rows, beta: jax.Array, stream: Stream, lanes: jax.Array) -> Move:
-        terms, proposal = self.terms, SiteProposal.draw(stream, self.num_sites)
+        terms = self.terms
+        proposal = SiteProposal.draw(stream, self.num_sites, terms.most_values)
         row = proposal.site
         old = self.fetch(block.values, row)
         new = proposal.other_value(old, terms.size_at(row))
@@ -81,8 +82,8 @@ class SingleSite(LocalKernel):
         return lax.fori_loop(U32(0), lanes, put, array)
 
     def _each_chain(self, function: Any, lanes: jax.Array, *arrays: jax.Array) -> list[jax.Array]:
-        """On a CPU a loop, in which each chain pays only for the terms of its own row."""
-        if not self.on_cpu:
+        """Where rows differ in length, a CPU loops, so that a chain pays only for its own."""
+        if not self.on_cpu or self.terms.trips is not None:
             return jax.vmap(function)(jnp.arange(len(arrays[0]), dtype=U32), *arrays)
 
         def one(lane: jax.Array, results: list[jax.Array]) -> list[jax.Array]:

@@ -11,12 +11,14 @@ from jax import lax
 from jaxanneal import digits
 from jaxanneal.kernels.base import Kernel, Parts, Readout, where_chains
 from jaxanneal.kernels.categorical import Candidates, SiteProposal, accepts, below, fine_uniform
-from jaxanneal.kernels.fusion import row_at, set_row
+from jaxanneal.kernels.chains_last import map_chains
+from jaxanneal.kernels.fusion import in_memory, row_at, set_row
 from jaxanneal.kernels.numbered import plain_block_size
 from jaxanneal.kernels.randomness import U32, Stream, SweepNoise
 from jaxanneal.kernels.rules import base2_rate
 from jaxanneal.models.custom import KEY_TYPE
 from jaxanneal.models.local import at
+from jaxanneal.observables import widen
 
 
 class Evaluated(NamedTuple):
@@ -37,9 +39,12 @@ class WholeEnergy(Kernel):
     def start(self, stream: Stream, states: Any | None) -> Evaluated:
         if states is None:
             states = self.first_states(stream)
-        states = jax.tree.map(lambda x, like: x.astype(like.dtype), states, self.model.state_like())
-        energy = self.evaluate(states)
+        states, energy = self.settled(self.held(states), stream)
         return Evaluated(states, energy, jnp.isfinite(energy[0]))
+
+    def held(self, states: Any) -> Any:
+        """`states` in the types that a block holds them in."""
+        return states.astype(Candidates(self.model.most_values).dtype)
 
     def first_states(self, stream: Stream) -> Any:
         sites = jnp.arange(self.model.num_sites, dtype=U32)[:, None]
@@ -47,15 +52,18 @@ class WholeEnergy(Kernel):
 
     def evaluate(self, states: Any) -> Parts:
         """The energy in 32-bit parts that lose none of what the function gave."""
-        # The barriers make XLA round alike at every call, so a resumed chain gets the same bits.
-        energy = jax.vmap(self.model.function.plain, -1)(lax.optimization_barrier(states))
-        energy = lax.optimization_barrier(energy)
+        energy = map_chains(self.model.function.plain, widen(states))
         if energy.dtype == jnp.int32:
             return digits.split(energy)
         rounded = energy.astype(jnp.float32)
         if energy.dtype.itemsize < 8:
             return (rounded,)
         return rounded, jnp.where(jnp.isfinite(rounded), energy - rounded, 0).astype(jnp.float32)
+
+    def settled(self, states: Any, stream: Stream) -> tuple[Any, Parts]:
+        """`states` and their energy, which rounds alike at every call, and so after a resume."""
+        states = in_memory(states, stream.keys[0][0])
+        return states, in_memory(self.evaluate(states), stream.keys[0][0])
 
     def difference(self, new: Parts, old: Parts) -> Any:
         parts = zip(self.readout().scales, new, old, strict=True)
@@ -93,21 +101,21 @@ class FunctionGibbs(WholeEnergy):
         def visit(site: jax.Array, block: Evaluated) -> Evaluated:
             size, values = row_at(self.model.sizes, site), jnp.arange(candidates.count, dtype="i4")
 
-            def energy_with(value: jax.Array) -> Parts:
-                return self.evaluate(set_row(block.states, jnp.full(stream.lanes, value), site))
-
-            energies = jax.vmap(energy_with)(jnp.minimum(values, size - 1))
+            # The candidates go side by side, as if they were more chains.
+            tried = jnp.repeat(jnp.minimum(values, size - 1), stream.lanes).astype(candidates.dtype)
+            states = set_row(jnp.tile(block.states, candidates.count), tried, site)
+            energies = tuple(x.reshape(-1, stream.lanes) for x in self.settled(states, stream)[1])
             costs = self.difference(energies, block.energy)
             costs = jnp.where(values[:, None] < size, costs - costs.min(0), jnp.inf)
             new = candidates.heat_bath(candidates.listed(costs), rate, noise.uniform(site))
             return Evaluated(
-                set_row(block.states, new.astype(jnp.int32), site),
+                set_row(block.states, new, site),
                 tuple(candidates.take(candidates.listed(part), new) for part in energies),
                 block.sound & jnp.isfinite(energies[0]).all(0),
             )
 
         block = lax.fori_loop(U32(0), U32(self.model.num_sites), visit, block)
-        return block._replace(energy=self.evaluate(block.states))
+        return Evaluated(*self.settled(block.states, stream), block.sound)
 
 
 @dataclass(frozen=True)
@@ -121,7 +129,7 @@ class FunctionMetropolis(WholeEnergy):
 
     def step(self, block: Evaluated, beta: jax.Array, stream: Stream) -> Evaluated:
         states, uniform = self.propose(block.states, stream)
-        energy = self.evaluate(states)
+        states, energy = self.settled(states, stream)
         made = accepts(self.difference(energy, block.energy), base2_rate(beta, 1.0), uniform)
         kept = where_chains(made, (states, energy), block[:2])
         return Evaluated(*kept, block.sound & self.lawful(energy[0]))
@@ -133,11 +141,11 @@ class FunctionSingleSite(FunctionMetropolis):
     name = "whole energy"
 
     def propose(self, states: jax.Array, stream: Stream) -> tuple[jax.Array, jax.Array]:
-        proposal = SiteProposal.draw(stream, len(states))
+        proposal = SiteProposal.draw(stream, len(states), self.model.most_values)
         old = jnp.take_along_axis(states, proposal.site[None], 0, mode="promise_in_bounds")[0]
         new = proposal.other_value(old, at(self.model.sizes, proposal.site))
         chosen = jnp.arange(len(states), dtype=U32)[:, None] == proposal.site
-        return jnp.where(chosen, lax.optimization_barrier(new), states), proposal.uniform
+        return jnp.where(chosen, in_memory(new, stream.clock.low), states), proposal.uniform
 
 
 @jax.tree_util.register_dataclass
@@ -145,6 +153,9 @@ class FunctionSingleSite(FunctionMetropolis):
 class OwnProposal(FunctionMetropolis):
     name = "own proposal"
     fault = "energy_fn was NaN or −∞, or was infinite at the start"
+
+    def held(self, states: Any) -> Any:
+        return jax.tree.map(lambda x, like: x.astype(like.dtype), states, self.model.state_like())
 
     def first_states(self, stream: Stream) -> Any:
         return jax.tree.map(

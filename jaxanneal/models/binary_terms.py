@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxanneal import checks, digits, limits
 from jaxanneal.models.lattice import UniformLattice
-from jaxanneal.models.local import STATIC, Costs, Family, LocalTerms, Lookup, Slotted, at
+from jaxanneal.models.local import STATIC, Costs, Family, LocalTerms, Lookup, RowClass, Slotted, at
 from jaxanneal.models.quadratic import Quadratic
 from jaxanneal.models.units import Units
 
@@ -72,6 +72,6 @@ def local_terms(model: Quadratic | UniformLattice) -> LocalTerms:
     xp = jnp if checks.is_traced(tables.all_down) else np
     padding = (0, len(tables.weights) - 1), (0, 2 - len(tables.all_down))
     counts = xp.pad(tables.all_down[None], padding)
-    return LocalTerms(
-        (family,), units, counts, graph.sites, graph.rows, None, 2, model.shape, tables.spins
-    )
+    classes = tuple(RowClass(start, stop, (groups,)) for start, stop, groups in graph.buckets)
+    layout = graph.sites, graph.rows, None, 2, model.shape
+    return LocalTerms((family,), units, counts, *layout, tables.spins, classes)

@@ -4,9 +4,10 @@ Sites are renumbered as rows, in sweep order, and take the values 0, 1, …. A f
 term. It says what the terms at one row are worth for each candidate value of that row.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -89,6 +90,15 @@ class LocalTerms:
     shape: tuple[int, ...] = field(metadata=STATIC)
     spins: bool = field(metadata=STATIC)  # whether users see 0 as −1
     classes: tuple[RowClass, ...] = field(default=(), metadata=STATIC)
+    trips: tuple[int, ...] | None = field(default=None, metadata=STATIC)  # see `for_single_sites`
+
+    def for_single_sites(self) -> "LocalTerms":
+        """Without classes; and with trips that serve every row, if rows are short and alike."""
+        longest = np.max([(0,) * len(self.families), *(part.trips for part in self.classes)], 0)
+        held = sum(len(family.others) for family in self.families if isinstance(family, Slotted))
+        slotted = [isinstance(family, Slotted) for family in self.families]
+        alike = longest[slotted].sum() <= min(2.5 * held / max(math.prod(self.shape), 1), 16)
+        return replace(self, classes=(), trips=tuple(longest.tolist()) if alike else None)
 
     def size_at(self, row: Any) -> Any:
         return self.most_values if self.sizes is None else at(self.sizes, row)
@@ -106,7 +116,7 @@ class LocalTerms:
 
     def change(self, row: Any, value_at: Lookup, old: Any, new: Any) -> list[jax.Array]:
         """Each limb's change when `row` goes from `old` to `new`."""
-        return jax.tree.map(jnp.subtract, *self.costs(row, value_at, [new, old]))
+        return jax.tree.map(jnp.subtract, *self.costs(row, value_at, [new, old], self.trips))
 
 
 def counts_at_zero(fixed: FixedPoint, present: Any) -> np.ndarray:
