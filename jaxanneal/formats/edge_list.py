@@ -158,6 +158,9 @@ def _header_note(columns: Columns, entries: Couplings, first_line: int) -> str:
         return "no header"
     line, row = columns.header
     used = [row[at].strip() for at in columns[:3] if at is not None]
-    if {*used[:2]} & {*labels} and _names(used[:2]) != ["source", "target"]:
+    shared = {*used[:2]} & {*labels}
+    if len(shared) == len(used) == 2 and (pairs == [*map(labels.index, used)]).all(1).any():
+        raise Malformed("this header comes again further down, where it could be an edge", line)
+    if shared and _names(used[:2]) != ["source", "target"]:
         raise Malformed(f"{checks.describe(row)} {_IN_DOUBT}{',weight' * (len(used) > 2)}", line)
     return f"columns {', '.join(map(checks.describe, used))}"

@@ -190,6 +190,24 @@ class Tour(CachedLeaves, Model):
         cities = np.arange(self.num_cities)
         return self.distance(cities[:, None], cities)
 
+    def quick_tour(self) -> np.ndarray:
+        """A fair tour at once: the cities as a walk round a short spanning tree first meets them.
+
+        It is a start for many cities, where a random tour takes about n² work to untangle.
+        """
+        from scipy.sparse import csgraph, csr_array
+        from scipy.spatial import KDTree
+
+        cities, nearest = np.arange(self.num_cities), self.road_map.nearest
+        # A path through all cities joins the clusters that the lists of nearest cities leave apart.
+        path = cities if self.coordinates is None else KDTree(self._points).indices
+        ends = np.r_[np.tile(cities, len(nearest)), path[:-1]], np.r_[nearest.ravel(), path[1:]]
+        graph = csr_array((np.ones(len(ends[0])), ends), (self.num_cities,) * 2).tocoo()
+        # Only the order of the lengths matters, and SciPy takes a zero for no edge.
+        graph.data = np.unique(self.distance(*graph.coords), return_inverse=True)[1] + 1.0
+        tree = csgraph.minimum_spanning_tree(graph)
+        return csgraph.depth_first_order(tree, 0, directed=False, return_predecessors=False)
+
     def longest(self) -> "Tour":
         """The problem of the longest round trip through the same cities."""
         checks.integer("the number of cities of a longest tour", self.num_cities, 1, 10**4)

@@ -4,10 +4,12 @@ import math
 import random
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import jax
 import numpy as np
+import scipy.sparse
 from harness import Row, seconds, warm_seconds
 
 import jaxanneal as ja
@@ -26,23 +28,31 @@ def reading() -> Iterator[Row]:
     first = rng.integers(1, NODES, EDGES)
     edges = np.c_[first, rng.integers(first + 1, NODES + 1), rng.integers(-99, 99, EDGES)].tolist()
     files = [
-        ("Gset", f"{NODES} {EDGES}", "{} {} {}", {}),
-        ("CSV", "source,target,weight", "n{},n{},{}.5", {"delimiter": ",", "dtype": "O,O,f8"}),
+        ("Gset", f"{NODES} {EDGES}", "{} {} {}", numbers_by_numpy),
+        ("CSV", "source,target,weight", "n{},n{},{}.5", names_by_numpy),
     ]
     with tempfile.TemporaryDirectory() as folder:
-        for name, header, form, options in files:
+        for name, header, form, by_numpy in files:
             path = Path(folder, f"edges.{name}")
             path.write_text("\n".join([header, *(form.format(*edge) for edge in edges)]))
-            ours = warm_seconds(lambda path=path: ja.read(path))
-            peer = warm_seconds(
-                lambda path=path, more=options: np.loadtxt(path, skiprows=1, **more)
-            )
+            ours, peer = (warm_seconds(partial(read, path)) for read in (ja.read, by_numpy))
             yield Row(
                 f"{name} file of {EDGES:,} edges to a checked model",
                 f"{ours:.2f} s",
-                f"numpy.loadtxt, parsing only: {peer:.2f} s",
+                f"numpy.loadtxt to a SciPy matrix, unchecked: {peer:.2f} s",
                 f"{peer / ours:.2f}×",
             )
+
+
+def numbers_by_numpy(path: Path) -> scipy.sparse.csr_array:
+    table = np.loadtxt(path, skiprows=1)
+    return scipy.sparse.csr_array((table[:, 2], table[:, :2].T.astype(np.int32)))
+
+
+def names_by_numpy(path: Path) -> scipy.sparse.csr_array:
+    table = np.loadtxt(path, "U8,U8,f8", delimiter=",", skiprows=1)
+    ends = np.unique([table["f0"], table["f1"]], return_inverse=True)[1]
+    return scipy.sparse.csr_array((table["f2"], ends.reshape(2, -1)))
 
 
 def touring(size: int) -> Row:

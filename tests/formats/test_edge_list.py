@@ -52,10 +52,15 @@ def test_nodes_keep_their_names(tmp_path, text, labels):
     assert "every weight 1" in report
 
 
-def test_a_long_list_keeps_each_row(tmp_path):
-    edges = [(f"n{i}", f"n{i * 7 % 3001}", i % 5) for i in range(1, 3001)]
-    model = ja.read(written(tmp_path, "g.csv", rows(edges, "{},{},{}")))
-    assert_means(model, lambda x: cut(x, edges), True)
+@pytest.mark.parametrize("row", ["{};{};{},0", "{};;{};{}"])
+def test_a_long_list_keeps_each_row(tmp_path, row):
+    edges = [(f"n{i}", f"n{i * 7 % 4999}", i % 5) for i in range(1, 4999)]
+    text = "Title\n" + rows([("from", "to", "weight")], row.replace(",0", "")) + rows(edges, row)
+    for ending in ("", "\n;;\n"):
+        model = ja.read(written(tmp_path, "g.csv", text + ending))
+        assert_means(model, lambda x: cut(x, edges), True)
+    with pytest.raises(ValueError, match="line 5002: the weight 'x"):
+        ja.read(written(tmp_path, "g.csv", text + "\n" + row.format("a", "b", "x")))
 
 
 def test_the_format_says_what_the_rows_stand_for(tmp_path):
@@ -90,6 +95,7 @@ def test_the_format_says_what_the_rows_stand_for(tmp_path):
         ("a,b,1\nb,b,2\n", "choose with --format (format=) qubo, ising or maxcut"),
         ('a,b,1\n"b,c,2\n', "line 2: a quote is out of place"),
         ("a,b\nb,Zoë\n".encode("latin-1"), "line 2: this is not UTF-8"),
+        ("source,target\na,b\nsource,target\nb,c\n", "line 1: this header comes again"),
         ("source,target\n", "there is a header, but no edge"),
     ],
 )

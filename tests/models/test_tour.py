@@ -76,6 +76,15 @@ def test_many_cities_need_no_table_even_if_they_coincide():
     assert peak < 1000 * 20_000
 
 
+def test_a_quick_tour_is_at_most_twice_the_shortest():
+    # Clusters on a line, each larger than a list of nearest cities: the shortest goes out and back.
+    places = np.random.default_rng(0).permutation(np.repeat(np.arange(150.0), 20))
+    model = ja.tour(coordinates=np.c_[places, 0 * places])
+    assert model.energy(model.quick_tour()) <= 2 * (2 * 149)
+    assert ja.tour(DISTANCES).energy(ja.tour(DISTANCES).quick_tour()) <= 16
+    assert ja.tour([[0]]).quick_tour().tolist() == [0]
+
+
 @pytest.mark.parametrize(("size", "length"), [(1, 0), (3, 12)])
 def test_tours_with_no_choice(size, length):
     model = ja.tour(coordinates=[*RECTANGLE.values()][:size])
