@@ -15,13 +15,15 @@ from harness import Row, seconds, warm_seconds
 import jaxanneal as ja
 
 RESIDUAL = 1e-6
-CVXPY_SECONDS = 40
+CVXPY_SECONDS = 30
 BATCH = 256
 
 
 def rows() -> Iterator[Row]:
-    yield from _optimum_rows()
-    yield from _memory_rows()
+    yield _memory_row()  # First, since a new process inherits this one's peak memory.
+    yield from _lbfgsb_rows()
+    yield _cvxpy_row(100_000, 5_000)
+    yield _cvxpy_row(10_000, 500)
     yield _batch_row("4 flows in a chain, gains over 6 decades", *_chain(), decades=6)
     yield _batch_row("4 flows in a chain, gains over 1 decade", *_chain(), decades=1)
     yield _batch_row("20 flows on 8 links, gains over 6 decades", *_instance(20, 8, 3), decades=6)
@@ -54,7 +56,7 @@ def _solve(routes: Any, weights: np.ndarray) -> np.ndarray:
     return ja.network.optimum(network, tolerance=RESIDUAL).rates
 
 
-def _optimum_rows() -> Iterator[Row]:
+def _lbfgsb_rows() -> Iterator[Row]:
     routes, weights = _instance(100_000, 5_000)
     work = "optimum, 100,000 flows on 5,000 links"
     cold = seconds(lambda: _solve(routes, weights))
@@ -67,16 +69,20 @@ def _optimum_rows() -> Iterator[Row]:
     peer_cell = f"L-BFGS-B {peer:.1f} s, residual {found[0]:.0e}"
     met = reached <= RESIDUAL and peer >= 20 * ours
     yield Row(work, our_cell, peer_cell, f"{peer / ours:.0f}×", "20×", met)
-
-    if answer := _in_process(_cvxpy, (routes, weights), CVXPY_SECONDS):
-        peer, residual = answer
-        yield Row(
-            work, our_cell, f"CVXPY {peer:.1f} s, residual {residual:.0e}", f"{peer / ours:.0f}×"
-        )
-    else:
-        stopped = f"CVXPY: no answer in {CVXPY_SECONDS} s"
-        yield Row(work, our_cell, stopped, f"> {CVXPY_SECONDS / ours:.0f}×")
     yield Row(f"{work}, first call with imports and compiling", f"{cold:.1f} s")
+
+
+def _cvxpy_row(flows: int, links: int) -> Row:
+    instance = _instance(flows, links)
+    ours = warm_seconds(lambda: _solve(*instance))
+    work, our_cell = f"optimum, {flows:,} flows on {links:,} links", f"{ours:.3f} s"
+    if (answer := _in_process(_cvxpy, instance, CVXPY_SECONDS)) is None:
+        stopped = f"CVXPY: no answer in {CVXPY_SECONDS} s"
+        return Row(work, our_cell, stopped, f"> {CVXPY_SECONDS / ours:.0f}×")
+    peer, residual = answer
+    return Row(
+        work, our_cell, f"CVXPY {peer:.1f} s, residual {residual:.0e}", f"{peer / ours:.0f}×"
+    )
 
 
 def _lbfgsb(routes: Any, weights: np.ndarray) -> float:
@@ -125,30 +131,26 @@ def _in_process(work: Callable, arguments: tuple, limit: float) -> Any:
             return None
 
 
-def _footprint(flows: int) -> tuple[float, float]:
-    """Peak bytes per hop beyond the libraries' own, and the seconds to build and solve."""
-
-    def peak() -> int:
-        unit = 1 if sys.platform == "darwin" else 1024
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-
-    _solve(*_instance(1_000, 50))
-    before = peak()
+def _footprint(flows: int) -> tuple[int, int, float]:
+    """The hops, this process's peak bytes, and the seconds to build and solve from cold."""
     routes, weights = _instance(flows, flows // 20)
     elapsed = seconds(lambda: _solve(routes, weights))
-    return (peak() - before) / routes.nnz, elapsed
+    unit = 1 if sys.platform == "darwin" else 1024
+    return routes.nnz, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit, elapsed
 
 
-def _memory_rows() -> Iterator[Row]:
-    smaller, _ = _in_process(_footprint, (250_000,), 120)
-    larger, elapsed = _in_process(_footprint, (1_000_000,), 120)
-    yield Row(
-        "build and solve 1,000,000 flows on 50,000 links",
-        f"{elapsed:.1f} s, {larger:.0f} bytes a hop",
-        f"250,000 flows: {smaller:.0f} bytes a hop",
-        f"{larger / smaller:.2f}×",
+def _memory_row() -> Row:
+    """Differences between sizes leave out the memory of the libraries and the compiler."""
+    sizes = (500_000, 1_000_000, 2_000_000)
+    hops, peaks, elapsed = np.array([_in_process(_footprint, (size,), 120) for size in sizes]).T
+    below, above = np.diff(peaks) / np.diff(hops)
+    return Row(
+        "build and solve 1,000,000 flows on 50,000 links, from cold",
+        f"{elapsed[1]:.1f} s, peak {peaks[1] / 1e6:.0f} MB; each further hop {above:.0f} bytes",
+        f"from 500,000 flows: {below:.0f} bytes",
+        f"{above / below:.2f}×",
         "linear memory",
-        larger <= 1.25 * smaller,
+        above <= 1.4 * below,  # Quadratic growth would give 2.
     )
 
 
