@@ -243,10 +243,11 @@ def _ask(interrupt_function: Callable[[], Any]) -> bool:
 
 def _sorted_labels(bqm: dimod.BinaryQuadraticModel) -> Sequence[Hashable]:
     """The variables as dimod orders the columns of a sample set: sorted, if they can be."""
+    labels: tuple[Any, ...] = tuple(bqm.variables)
     try:
-        return tuple(sorted(bqm.variables))
+        return tuple(sorted(labels))
     except TypeError:
-        return tuple(bqm.variables)
+        return labels
 
 
 def _sample_set(bqm: Any, model: Quadratic, states: np.ndarray, info: dict) -> dimod.SampleSet:

@@ -316,10 +316,12 @@ def test_ctrl_c_keeps_the_finished_reads(monkeypatch):
     np.testing.assert_array_equal(samples.record.sample[:32], first.record.sample)
 
 
-def test_ctrl_c_stops_a_loop_of_brief_calls(monkeypatch):
-    press_ctrl_c(monkeypatch, lambda job: True)
+@pytest.mark.parametrize("num_sweeps", [1000, 10_000], ids=["one chunk", "last of two"])
+def test_ctrl_c_stops_a_loop_of_short_calls(monkeypatch, num_sweeps):
+    monkeypatch.setattr(reads, "monotonic", itertools.count(step=0.1).__next__)
+    press_ctrl_c(monkeypatch, lambda job: job.num_done)
     with pytest.raises(KeyboardInterrupt):
-        anneal(M)
+        anneal(M, num_sweeps=num_sweeps)
 
 
 def test_a_long_ring_stays_sparse():

@@ -65,7 +65,7 @@ class FlipLoop(QuadraticSweep):
             U32(0), num_tiles, lambda tile, block: visit_tile(tile * size, size, block), block
         )
 
-    def _quiet_turns(self, block: Spins, rule: Any, first: Any, count: Any) -> jax.Array:
+    def _quiet_turns(self, block: Spins, rule: Any, first: Any, count: Any) -> Any:
         """How many rows from `first` stay as they are: one vector pass, which pays when cold."""
         tile = partial(
             lax.dynamic_slice_in_dim,

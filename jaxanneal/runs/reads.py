@@ -1,7 +1,9 @@
 """Independent runs of one schedule on a quadratic model, of which only the last states are kept."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from time import monotonic
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +15,7 @@ from jaxanneal.driver import memory
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.loop import drive
+from jaxanneal.driver.signals import deferred_stop
 from jaxanneal.kernels.choose import choose_kernel, few_chains
 from jaxanneal.kernels.flip_loop import FlipLoop
 from jaxanneal.kernels.fusion import as_one_kernel, row_at
@@ -25,6 +28,7 @@ from jaxanneal.models.tables import matrix_tables, padded_tables
 from jaxanneal.runs.ladder import Ladder
 
 _MOST_SWEEPS = 8192  # in one compiled call
+_SHORT_SECONDS = 2.0
 
 
 class Reads(NamedTuple):
@@ -53,16 +57,20 @@ def anneal_reads(
         return Reads(np.empty((num_reads, 0), np.int8), num_reads, False)
     kernel = _choose_kernel(model, num_reads, metropolis, random_order)
     job = _Job(kernel, model.num_sites, ladder, num_reads, seed, starts, enough)
-    interrupted = False
     if job.is_brief():
-        # Ctrl-C must stop a user's loop over small problems, and there is nothing to lose.
         job.advance(job.first_chunk)
     else:
-        interrupted = drive(job, Checkpoint(None, dict, seed), progress=False) == "interrupted"
+        started = monotonic()
+        # Listening here as well as in the driver catches a Ctrl-C during the last chunk.
+        with deferred_stop(False) as job.signals:
+            drive(job, Checkpoint(None, dict, seed), progress=False)
+        # Ctrl-C must be able to stop a user's loop over short calls, which have little to lose.
+        if job.signals and monotonic() - started < _SHORT_SECONDS * job.progress()[0]:
+            raise KeyboardInterrupt
     num_complete = job.num_done
     if job.waves:
         job.hurry()
-    return Reads(job.states[: job.num_done], num_complete, interrupted)
+    return Reads(job.states[: job.num_done], num_complete, num_complete < job.num_reads)
 
 
 def check_room(num_reads: int, num_sites: int) -> None:
@@ -80,8 +88,11 @@ def _choose_kernel(
     size, num_edges = model.num_sites, len(model.pairs)
     # A flip reaches a matrix's sixteen entries in the time of one neighbour in a list.
     dense = size <= FEWEST_ROWS or size**2 <= 16 * num_edges
+    # A flip is cheaper in a matrix than `few_chains` assumes, and a call dearer for a few sites.
+    degree = 2 * num_edges / size
+    weight = 0.5 if dense and degree > 64 else 2 if size <= 64 and degree < 16 else 1
     # Chains side by side would have to share a random order, and so be correlated.
-    singly = random_order or few_chains(num_reads, 2 * num_edges / size)
+    singly = random_order or few_chains(math.ceil(weight * num_reads), degree)
     tables = matrix_tables(model) if singly and dense else padded_tables(model, np.arange(size))
     shape = tables.graph.sites.shape
     if singly:
@@ -107,23 +118,28 @@ class _Job:
         self.ladder, self.num_reads, self.seed, self.enough = ladder, num_reads, seed, enough
         # Narrow blocks finish sooner, so `enough` is asked about as often as if reads ran singly.
         self.lanes = kernel.block_size(min(num_reads, NARROWEST) if enough else num_reads)
+        cost = max(self.lanes, 64)  # of a block's sweep, in lanes of the site loop
+        self.program = _anneal
+        small = num_sites <= FEWEST_ROWS and not enough
+        if self.lanes == 1 and small and num_reads >= 2 * NARROWEST:
+            self.lanes, cost, self.program = NARROWEST, NARROWEST * cost, _anneal_in_turn
         self.devices = Devices.visible(-(-num_reads // self.lanes))
         self.wave_size = self.lanes * self.devices.blocks_per_wave
         graph, self.unit = kernel.tables.graph, float(kernel.tables.units[0])
         work = num_sites + int(graph.starts[-1]) * graph.others.shape[1] // 4
-        self.first_chunk = self.last_chunk = max(2**27 // (max(self.lanes, 64) * work), 1)
+        self.first_chunk = self.last_chunk = max(2**27 // (cost * work), 1)
         # β comes in the tables' own unit, and each array that is left out makes a call quicker.
         unread: Any = dict.fromkeys(["units", "root_unit", "all_down", "offset"])
         self.kernel = kernel = replace(kernel, tables=replace(kernel.tables, **unread))
-        if not self.is_brief() or num_reads > self.wave_size:
+        # Moving a small model to the device costs as much as sending it with a dozen calls.
+        if not self.is_brief() or (num_reads - 1) // self.wave_size * (work + 10**4) > 10**5:
             many = self.devices.blocks_per_wave > 1
             self.kernel = self.devices.replicate(kernel) if many else jax.device_put(kernel)
         self.fresh = starts is None
         self.states = np.empty((num_reads, num_sites), np.int8) if starts is None else starts.copy()
         self.num_done = 0
-        self.waves: dict[
-            int, np.ndarray | None
-        ] = {}  # running ones by first read, and their states
+        self.signals: list[int] = []
+        self.waves: dict[int, Any] = {}  # the states of the running waves, by first read
         self.sweep = 0  # how far those are
 
     def is_brief(self) -> bool:
@@ -135,7 +151,7 @@ class _Job:
         return self.ladder.num_sweeps + 1
 
     def finished(self) -> bool:
-        return self.num_done == self.num_reads
+        return self.num_done == self.num_reads or bool(self.signals)
 
     def advance(self, steps: int) -> int:
         num_sweeps, rounds = self.ladder.num_sweeps, 1
@@ -156,7 +172,8 @@ class _Job:
         self._run(self.sweep + np.arange(1, count + 1) * left // count - 1, last=True)
 
     def progress(self) -> tuple[float, str]:
-        return self.num_done / self.num_reads, ""
+        running = min(len(self.waves) * self.wave_size, self.num_reads - self.num_done)
+        return (self.num_done + running * self.sweep / self._steps_per_wave()) / self.num_reads, ""
 
     def snapshot(self) -> None:
         """Reads keep no checkpoint."""
@@ -168,19 +185,18 @@ class _Job:
         betas[: len(sweeps)] = np.minimum(self.ladder.at(sweeps), 1e30 / self.unit) * self.unit
         words = *divmod(self.seed, 2**32)[::-1], *divmod(self.sweep, 2**32)[::-1]
         control = np.array([*words, len(sweeps), self.fresh and not self.sweep], U32)
-        shared, run = (self.kernel, betas, control), self.devices.compiled(_anneal)
+        shared, run = (self.kernel, betas, control), self.devices.compiled(self.program)
         num_sites = self.states.shape[1]
+        fetch: Any = self.devices.gather if self.wave_size > self.lanes else np.asarray
 
         def run_wave(first: int) -> None:
-            firsts = np.arange(first, first + self.wave_size, self.lanes, U32)
+            firsts = np.arange(first, first + self.wave_size, self.lanes, dtype=U32)
             reads = [self.states[start : start + self.lanes] for start in firsts.tolist()]
             if (states := self.waves[first]) is None:
                 states = np.zeros((len(reads), self.kernel.num_sites, self.lanes), np.int8)
                 for block, rows in zip(states, () if self.fresh else reads, strict=False):
                     block[:num_sites, : len(rows)] = rows.T
-            states = (self.devices.gather if len(reads) > 1 else np.asarray)(
-                run(shared, (firsts, states))
-            )
+            states = fetch(run(shared, (firsts, states)))
             self.waves[first] = None if last else states
             for block, rows in zip(states, reads if last else (), strict=False):
                 rows[:] = block[:num_sites, : len(rows)].T
@@ -192,10 +208,11 @@ class _Job:
             self._collect(min(firsts[-1] + self.wave_size, self.num_reads))
 
     def _collect(self, num_done: int) -> None:
-        for count in range(self.num_done + 1, num_done + 1) if self.enough else ():
-            if self.enough and self.enough():
-                num_done = self.num_reads = count
-                break
+        if self.enough is not None:
+            for count in range(self.num_done + 1, num_done + 1):
+                if self.enough():
+                    num_done = self.num_reads = count
+                    break
         self.num_done, self.waves, self.sweep = num_done, {}, 0
 
 
@@ -208,12 +225,19 @@ def _anneal(shared: tuple[QuadraticSweep, jax.Array, jax.Array], block: tuple) -
     kernel = replace(kernel, tables=replace(kernel.tables, root_unit=np.float64(1)))
     seed, now, count, fresh = control[:2], Clock(*control[2:4]), control[4], control[5]
     num_sites, lanes = states.shape
-    keys = chain_keys(seed, U32(0), first + jnp.arange(lanes, dtype=U32))
+    keys = chain_keys(seed, jnp.zeros((), U32), first + jnp.arange(lanes, dtype=U32))
     stream = Stream(keys, Clock.at(0))
     drawn = SweepNoise.draw(stream).word(jnp.arange(num_sites, dtype=U32)[:, None]) >> 31
     spins = kernel.start(stream, jnp.where(fresh == 1, drawn.astype(jnp.int8), states))
     arguments = kernel, spins, keys, betas, now, count
     return kernel.read(as_one_kernel(_sweep, *arguments) if kernel.fusable else _sweep(*arguments))
+
+
+def _anneal_in_turn(shared: tuple[QuadraticSweep, jax.Array, jax.Array], block: tuple) -> jax.Array:
+    """As `_anneal`, for a kernel that runs one read at a time: a call for each would cost more."""
+    first, states = block
+    singles = first + jnp.arange(states.shape[1], dtype=U32), states.T[:, :, None]
+    return lax.map(lambda single: _anneal(shared, single), singles)[:, :, 0].T
 
 
 def _sweep(

@@ -1,13 +1,15 @@
 """The law of a read is held to products of exact transition matrices, in every loop."""
 
-from functools import reduce
+from functools import partial, reduce
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxanneal as ja
+from jaxanneal.driver import devices
 from jaxanneal.kernels import rules
 from jaxanneal.runs import reads
 from jaxanneal.runs.ladder import read_ladder
@@ -104,9 +106,8 @@ def test_ties_do_not_trap_a_fixed_order(draw):
 def test_a_rule_that_takes_every_free_flip_is_rejected(draw, monkeypatch):
     monkeypatch.setattr(rules.Metropolis, "free_chance", lambda rule: 1.0)
     # JAX keeps what it traced for a function, so the wrong rule needs new ones.
-    anneal, sweep = reads._anneal, reads._sweep
-    monkeypatch.setattr(reads, "_anneal", lambda *arguments: anneal(*arguments))
-    monkeypatch.setattr(reads, "_sweep", lambda *arguments: sweep(*arguments))
+    for name in ["_anneal", "_anneal_in_turn", "_sweep"]:
+        monkeypatch.setattr(reads, name, partial(getattr(reads, name)))
     assert ring_z(draw) > 20
 
 
@@ -136,6 +137,17 @@ def test_a_read_depends_on_neither_the_loop_nor_the_chunks(model, monkeypatch):
     np.testing.assert_array_equal(reads.anneal_reads(model, ladder, 32, 5).states, many)
 
 
+@pytest.mark.parametrize("random_order", [False, True])
+def test_threads_and_64_bit_mode_give_the_same_reads(monkeypatch, random_order):
+    model, ladder = glass(30, 90, lambda rng: rng.integers(1, 9)), custom([0.01], 50)
+    expected = reads.anneal_reads(model, ladder, 200, 1, random_order=random_order).states
+    monkeypatch.setattr(devices, "usable_cores", lambda: 3)
+    with jax.enable_x64(True):
+        for count in (3, 200):
+            result = reads.anneal_reads(model, ladder, count, 1, random_order=random_order)
+            np.testing.assert_array_equal(result.states, expected[:count])
+
+
 def test_several_devices_give_the_same_reads():
     code = (
         "import jax, jaxanneal as ja; jax.config.update('jax_num_cpu_devices', 3)\n"
@@ -150,7 +162,7 @@ def test_several_devices_give_the_same_reads():
 
 @pytest.mark.parametrize("size", [5, 40], ids=["panels", "colour classes"])
 def test_an_accelerators_kernels_anneal_too(monkeypatch, size):
-    monkeypatch.setattr(reads.jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     chain = ja.ising(np.full(size, 0.5), {(i, i + 1): -1 for i in range(size - 1)})
     ladder = read_ladder("geometric", (0.1, 20), None, 300, 1)
     assert (reads.anneal_reads(chain, ladder, 8, 0).states == -1).all()
