@@ -98,7 +98,16 @@ class Process:
             block = self.kernel.step(block, beta, stream)
             return block, self._observe(block, tally, beta, stream), stream.clock
 
+        def apart(_: Any, carry: Any) -> Any:
+            return lax.optimization_barrier(step(carry))  # or XLA would fuse, and repeat, steps
+
         carry = chains.block, chains.tally, now
+        if (unroll := self.kernel.unroll) > 1:
+            carry = lax.while_loop(
+                lambda carry: carry[2].tick(unroll - 1).before(stop),
+                lambda carry: lax.fori_loop(0, unroll, apart, carry, unroll=True),
+                carry,
+            )
         block, tally, _ = lax.while_loop(lambda carry: carry[2].before(stop), step, carry)
         return Chains(chains.keys, block, tally)
 

@@ -46,7 +46,9 @@ def _commands(
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run a command. Bad input prints one line and exits with status 2."""
-    args = sys.argv[1:] if args is None else args
+    if args is None:
+        args = sys.argv[1:]
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -50,14 +50,16 @@ def _keep_compiled_code() -> None:
 def report(
     result: Any, as_json: bool, out: Path | None = None, plot: Path | None = None, **extra: Any
 ) -> None:
-    """Print `result`, then save it and its figure. `extra` adds fields to the JSON."""
+    """Save and print `result`, then draw it. `extra` adds fields to the JSON."""
     import jax
 
     if jax.process_index() > 0:  # every host holds the same result
         return
-    print(json.dumps(plain(result) | plain(extra), allow_nan=False) if as_json else result)
-    if out is not None:
-        result.save(out)
+    try:
+        if out is not None:
+            result.save(out)
+    finally:  # neither a full disk nor a closed pipe may cost the other copy of the result
+        print(json.dumps(plain(result) | plain(extra), allow_nan=False) if as_json else result)
     if plot is not None:
         result.plot(plot)
 

@@ -9,6 +9,7 @@ import jax
 from jaxanneal.kernels.randomness import Stream
 
 Parts = tuple[jax.Array, ...]
+GPU_UNROLL = 8  # for kernels whose step is a few short launches
 STATIC = {"static": True}  # marks a field as part of the compiled program, not an input to it
 
 
@@ -35,6 +36,11 @@ class Kernel(ABC):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "own_class", type(self))
+
+    @property
+    def unroll(self) -> int:
+        """Steps in one trip of the loop. A GPU waits for the host once a trip."""
+        return 1
 
     @property
     def splits(self) -> bool:

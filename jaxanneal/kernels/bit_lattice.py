@@ -17,7 +17,15 @@ import numpy as np
 from jax import lax
 
 from jaxanneal import digits
-from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout, even_blocks, gpu_block_size
+from jaxanneal.kernels.base import (
+    GPU_UNROLL,
+    STATIC,
+    Kernel,
+    Parts,
+    Readout,
+    even_blocks,
+    gpu_block_size,
+)
 from jaxanneal.kernels.bit_planes import bernoulli_bits, fixed_point_chances, spread, union
 from jaxanneal.kernels.randomness import U32, Stream
 from jaxanneal.models.lattice import UniformLattice, tiling
@@ -46,6 +54,10 @@ class BitLattice(Kernel):
     @property
     def word_shape(self) -> tuple[int, ...]:
         return (self.tile_shape[0] // 2, *self.tile_shape[1:])
+
+    @property
+    def unroll(self) -> int:
+        return 1 if self.on_cpu else GPU_UNROLL
 
     @property
     def splits(self) -> bool:

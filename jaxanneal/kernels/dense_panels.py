@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal.kernels.base import gpu_block_size
+from jaxanneal.kernels.base import GPU_UNROLL, gpu_block_size
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins
 from jaxanneal.kernels.rules import Rule
 
@@ -24,6 +24,10 @@ class DensePanels(QuadraticSweep):
     name = "dense panels"
 
     matrices: tuple[jax.Array, ...]  # per limb, (n, n)
+
+    @property
+    def unroll(self) -> int:
+        return GPU_UNROLL if self.num_sites <= PANEL // 2 else 1
 
     def block_size(self, num_chains: int) -> int:
         return gpu_block_size(num_chains, 16 * self.num_sites)

@@ -61,9 +61,9 @@ class Clock(NamedTuple):
         steps = np.asarray(steps, np.int64)
         return Clock((steps % 2**32).astype(U32), (steps >> 32).astype(U32))
 
-    def tick(self) -> "Clock":
-        low = jnp.asarray(self.low) + U32(1)
-        return Clock(low, self.high + (low == 0).astype(U32))
+    def tick(self, steps: int = 1) -> "Clock":
+        low = jnp.asarray(self.low) + U32(steps)
+        return Clock(low, self.high + (low < U32(steps)).astype(U32))
 
     def before(self, other: "Clock") -> jax.Array:
         return (self.high < other.high) | ((self.high == other.high) & (self.low < other.low))

@@ -83,7 +83,23 @@ def test_chances_below_the_last_bit_keep_their_mean():
     assert abs(rounded.mean() - 0.1) < 4 * np.sqrt(0.09 / 10**5)
 
 
-def test_counts_beyond_32_bits_are_exact():
-    kernel = BitLattice(ja.lattice((2**17, 2**17)), "energy", True)
-    block = (jax.ShapeDtypeStruct((*kernel.word_shape, 1), U32),) * 2
-    assert len(jax.eval_shape(kernel.measure, block)) == len(kernel.readout().scales) == 2
+def test_the_form_for_gpus_follows_the_same_path(monkeypatch):
+    options = {"num_chains": 3, "num_steps": 21, "record_at": [3, 11, 21], "seed": 1}
+    plain = ja.gamma_sweep(ja.lattice(64), [0.2], **options)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(BitLattice, "unroll", 2)  # eight take long to compile for a CPU
+    np.testing.assert_array_equal(
+        ja.gamma_sweep(ja.lattice(64), [0.2], **options).paths, plain.paths
+    )
+
+
+def test_counts_that_take_two_digits_are_exact(monkeypatch):
+    # Only lattices of 2^28 sites need them, which is too large for a test.
+    monkeypatch.setattr(BitLattice, "_num_digits", lambda kernel: 2)
+    model = ja.lattice((4096, 2304), 1, 0.5)
+    kernel = BitLattice(model, "energy", True)
+    white = np.zeros((*kernel.word_shape, 1), U32)
+    white[0, 0] = 1
+    parts = kernel.measure((0 * white, white))
+    assert parts[1] == 1
+    assert np.dot(kernel.readout().scales, parts) == -1.5 * model.num_sites + 8 - 1

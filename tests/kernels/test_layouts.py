@@ -30,6 +30,7 @@ def use(monkeypatch):
             return layout(tables, tracks, model.shape, matrices)
 
         monkeypatch.setattr(plan, "choose_kernel", choose)
+        monkeypatch.setattr(DensePanels, "unroll", 1)  # eight take long to compile for a CPU
 
     return force
 
