@@ -12,6 +12,7 @@ import numpy as np
 from jaxanneal.models.quadratic import Quadratic
 
 _LARGEST_COST = 1 / 3  # of the unit; unrelated weights miss their nearest multiple by up to a half
+_DECISIVE = 0.02  # costs this small are no accident
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def find_penalties(model: Quadratic) -> Penalties | None:
     best_share, best_unit = _LARGEST_COST, None
     # Each pass at least halves the unit. A spread of terms is enough to rule most units out.
     sample = magnitudes[:: len(terms) // 2**14 + 1]
-    while unit > 1e-7 * largest:
+    while unit > 1e-8 * largest and best_share > _DECISIVE:
         if (multiples := np.rint(sample / unit)).any():
             unit = np.quantile(
                 sample[multiples > 0] / multiples[multiples > 0], 0.5, method="lower"
@@ -61,6 +62,8 @@ def find_penalties(model: Quadratic) -> Penalties | None:
         unit = misfit
     if best_unit is None:
         return None
+    # Rounding can carry the algorithm past the unit, to a fraction of it.
+    best_unit *= np.gcd.reduce(np.rint(terms / best_unit).astype(np.int64))
     multiples = np.rint(terms / best_unit)
     return Penalties(model, float(best_unit), multiples, terms - best_unit * multiples)
 

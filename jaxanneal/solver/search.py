@@ -181,7 +181,7 @@ class Search(Finder):
                 sweeps=live.done,
                 seconds=self.budget.now(),
                 left=self.budget.left(),
-                energy=energy,
+                energy=float(energy),
                 best=self.elite.energy,
                 agreement=np.mean(own.energies == own.energies.min()),
                 violations=violations,

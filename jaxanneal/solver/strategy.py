@@ -16,7 +16,7 @@ from jaxanneal.solver.problem import ANNEALING, BIFURCATION, Method, Problem
 from jaxanneal.solver.temperatures import STAGES, Reading
 
 QUENCH = np.array([np.inf])
-_SURVEY_SWEEPS = 4  # at each temperature
+_SURVEY_SWEEPS = 5  # at each temperature; odd, or a spin that always flips would seem frozen
 _FIRST_LENGTH = 200
 _SELECTION = 0.5  # of full population annealing, which soon leaves 32 chains one ancestor
 _REHEATS = (12, 45, 28, 60)  # the stages of the cooling that the best state is taken back to
@@ -52,7 +52,8 @@ class Strategy:
         """`limited`: there is a budget to spend. `eager`: a good state early may end the search."""
         self.problem, self.warm, self.limited = problem, warm, limited
         self.growth = 2 if eager or not limited else 4
-        self.annealing, self.leader = ANNEALING, BIFURCATION if problem.is_dense else ANNEALING
+        self.annealing = ANNEALING  # with the penalty that it has settled on
+        self.leader: Method | None = None
         self.cooling = temperatures.hurried_betas(problem.core)
         self.reheats, self.feasible_level = itertools.cycle(_REHEATS), math.inf
         self.best, self.left, self.seconds = math.inf, math.inf, 0.0
@@ -77,8 +78,8 @@ class Strategy:
             allowance = outcome.sweeps * self.reheating / (1 - self.reheating)
             yield from self._reheat(max(outcome.sweeps, length), allowance, is_last)
             # Time goes to reheating in so far as it has gained what slower cooling has.
-            gain, slower = outcome.energy - self.best, max(shorter - outcome.energy, 0)
-            if gain > 0 or slower > 0:
+            gain, slower = max(outcome.energy - self.best, 0), max(shorter - outcome.energy, 0)
+            if 0 < gain + slower < math.inf:
                 self.reheating = np.clip(0.6 * gain / (gain + slower), 0.06, 0.5)
             shorter = outcome.energy
             agreements.append(outcome.agreement if outcome.energy <= self.best else 0.0)
@@ -98,7 +99,7 @@ class Strategy:
         betas = temperatures.survey_betas(self.problem.posed(method))
         planned = Round(method, betas, _SURVEY_SWEEPS * len(betas), surveys=True)
         outcome = yield from self._run(planned)
-        if len(outcome.readings) == len(betas) and self._holds(outcome):
+        if outcome.sweeps == planned.sweeps and self._holds(outcome):
             by_sites = self.problem.importance is not None
             self.annealing, self.cooling = method, temperatures.cooling(outcome.readings, by_sites)
         return outcome
@@ -126,12 +127,13 @@ class Strategy:
         if not self.problem.is_dense:
             return (yield from self._anneal(length, share))
         run = {ANNEALING: self._anneal, BIFURCATION: self._bifurcate}
-        other = ANNEALING if self.leader == BIFURCATION else BIFURCATION
-        tried = yield from run[other](int(min(max(length / 8, _FIRST_LENGTH), self.left / 8)), None)
-        outcome = yield from run[self.leader](length, share)
-        if tried.energy < outcome.energy:
-            self.leader = other
-        return outcome
+        trial = int(min(max(length / 8, _FIRST_LENGTH), self.left / 12))
+        first = self.leader or ANNEALING
+        other = ANNEALING if first == BIFURCATION else BIFURCATION
+        tried = yield from run[other](trial, None)
+        outcome = yield from run[first](*((length, share) if self.leader else (trial, None)))
+        undecided, self.leader = not self.leader, other if tried.energy < outcome.energy else first
+        return (yield from run[self.leader](length, share)) if undecided and is_last else outcome
 
     def _anneal(self, length: int, share: float | None) -> Generator[Round, Outcome, Outcome]:
         # The last stages only quench, and merging needs the chains to end different.

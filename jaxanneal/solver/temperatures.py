@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxanneal.models.base import Model
+from jaxanneal.models.base import BinaryModel, Model
 from jaxanneal.solver.islands import Look
 from jaxanneal.solver.problem import Problem
 
@@ -28,13 +28,13 @@ def survey_betas(model: Model) -> np.ndarray:
     typical = typical if 0 < typical < np.inf else 1.0
     hottest = np.fmin(typical / (model.largest_change() or typical), 0.5)
     fine = 0.5 * 1.25 ** np.arange(32)
-    coarse = fine[-1] * np.cumprod([1.6] * 6 + [8] * 8)
+    coarse = fine[-1] * np.cumprod([1.6] * 6 + [4] * 12)
     return np.concatenate([np.geomspace(hottest / 4, 0.35, 3), fine, coarse]) / typical
 
 
 def hurried_betas(model: Model) -> np.ndarray:
     """The range that suits most problems, for when there is no time to survey."""
-    return np.append(np.geomspace(*survey_betas(model)[[8, 24]], STAGES - 1), np.inf)
+    return np.append(np.geomspace(*survey_betas(model)[[8, 22]], STAGES - 1), np.inf)
 
 
 def read_stage(beta: float, before: Look, after: Look, problem: Problem) -> Reading:
@@ -42,7 +42,9 @@ def read_stage(beta: float, before: Look, after: Look, problem: Problem) -> Read
     if importance is not None:
         watched = slice(None, None, len(importance) // _WATCHED_SITES + 1)
         old, new = (problem.sites(x.current.states[:64])[:, watched] for x in (before, after))
-        moved = ((old != new).mean(0) * importance[watched]).sum()
+        # Hot Metropolis sweeps turn a spin over every time, which shows no more than forgetting.
+        most = 0.5 if isinstance(problem.core, BinaryModel) else 1
+        moved = (np.minimum((old != new).mean(0), most) * importance[watched]).sum()
         apart = ((new[1:] != new[:-1]).mean(0) * importance[watched]).sum()
         memory = max(1 - moved / apart, 0) if apart else 1.0
     finite = after.current.energies[np.isfinite(after.current.energies)]
@@ -54,8 +56,6 @@ def cooling(readings: list[Reading], by_sites: bool) -> np.ndarray:
     """β for each of `STAGES` equal shares of a run, ending in a quench."""
     betas, energies, memory, rises = np.transpose(readings)
     if by_sites:
-        # When it is very hot, Metropolis turns every spin over and back, which looks like memory.
-        memory[: memory[:8].argmin()] = 0
         memory = np.maximum.accumulate(memory)
         # The fall of the energy shows heavy terms, which may involve too few sites to be seen.
         energies = np.minimum.accumulate(np.minimum(energies, 1e300))

@@ -24,6 +24,7 @@ SUITES = [
     "exact",
     "network",
     "drop_in",
+    "solver",
 ]
 
 

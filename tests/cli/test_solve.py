@@ -1,0 +1,78 @@
+import json
+
+import pytest
+
+import jaxanneal as ja
+from tests.solver.problems import glass
+
+
+@pytest.fixture
+def friends(tmp_path):
+    path = tmp_path / "friends.csv"
+    path.write_text("from,to,weight\nAda,Bo,3\nBo,[red]Cy,2\n[red]Cy,Ada,1\n[red]Cy,Di,5\n")
+    return path
+
+
+@pytest.fixture
+def graph(tmp_path):
+    lines = [f"{u + 1} {v + 1} 1" for u, v in glass(250).pairs]
+    (tmp_path / "graph.txt").write_text("\n".join([f"250 {len(lines)}", *lines]))
+    return tmp_path / "graph.txt"
+
+
+def test_a_cut_is_given_in_the_users_labels(command, friends):
+    status, out, err = command("solve", friends)
+    assert status == 0
+    assert "Optimal cut: 10" in out
+    assert out.endswith("side 1: Ada, [red]Cy\nside 2: Bo, Di\n")
+    assert "csv" in err
+
+
+def test_json_is_one_object_with_the_results_fields(command, friends):
+    content = json.loads(command("solve", friends, "--json", "--seed", 4)[1])
+    assert (content["objective"], content["stop_reason"], content["seed"]) == (10, "converged", 4)
+    assert content["answer"] == {"side 1": ["Ada", "[red]Cy"], "side 2": ["Bo", "Di"]}
+    assert list(content["sample"].values()) == content["state"]
+
+
+def test_a_colouring(command, friends):
+    content = json.loads(command("solve", friends, "--colors", 3, "--json")[1])
+    colours = [content["sample"][name] for name in ("Ada", "Bo", "[red]Cy")]
+    assert (content["objective"], sorted(colours)) == (0, [0, 1, 2])
+    assert list(content["answer"]) == ["colour 1", "colour 2", "colour 3"]
+
+
+def test_a_tour(command, tmp_path):
+    header = "TYPE: TSP\nDIMENSION: 4\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION\n"
+    (tmp_path / "box.tsp").write_text(header + "1 0 0\n2 30 40\n3 0 40\n4 30 0\nEOF\n")
+    out = command("solve", tmp_path / "box.tsp", "--target", 140)[1]
+    assert "Best length: 140" in out
+    assert out.endswith("tour: 1, 3, 2, 4\n")
+
+
+def test_built_in_models(command):
+    assert command("solve", "kuensch")[1].endswith("state: 0\n")
+    out = command("solve", "lattice:20x20")[1]
+    assert "Optimal energy: -800" in out
+    assert "and 200 more" in " ".join(out.split())
+
+
+def test_limits_outputs_and_resuming(command, graph, tmp_path):
+    saved, figure, checkpoint = (tmp_path / name for name in ("r.npz", "r.svg", "c.npz"))
+    call = "solve", graph, "--sweeps", 300, "--time-limit", 600, "--checkpoint", checkpoint
+    first = json.loads(command(*call, "--json")[1])
+    assert command(*call, "--out", saved, "--plot", figure)[0] == 0
+    result = ja.load(saved)
+    assert (result.seed, result.state.tolist()) == (first["seed"], first["state"])
+    assert (result.num_sweeps, result.time_limit) == (300, 600)
+    assert "<svg" in figure.read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [(["--time-limit", -1], "time_limit"), (["--out", "/no/such/r.npz"], "cannot write")],
+)
+def test_bad_input_is_one_line_and_status_2(command, graph, options, cause):
+    status, out, err = command("solve", graph, *options)
+    assert (status, out) == (2, "")
+    assert cause in err.splitlines()[-1]
