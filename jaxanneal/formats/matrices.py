@@ -138,7 +138,7 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
                     for member in members
                 }
         except _DAMAGE as error:
-            raise ValueError(f"this is not a sound .npy or .npz file: {error}") from None
+            raise ValueError(f"this is not a sound .npy or .npz file: {error!s:.200}") from None
 
 
 def _array(file: IO[bytes], size: int) -> np.ndarray:
