@@ -29,7 +29,8 @@ class Tabular(ABC):
             writer.writerow(columns)
             for first in range(0, max(map(len, columns.values())), _ROWS_AT_ONCE):
                 parts = (column[first : first + _ROWS_AT_ONCE] for column in columns.values())
-                writer.writerows(zip(*(np.where(p == p, p, None) for p in parts), strict=True))
+                cells = (np.where(part == part, part.astype(object), "") for part in parts)
+                writer.writerows(zip(*cells, strict=True))
             stream.detach()
 
     def to_pandas(self) -> Any:

@@ -9,7 +9,7 @@ import jaxanneal as ja
 from jaxanneal import text
 from jaxanneal.cli import common, models
 
-_PUBLISHED = ("gamma0", "weak_law", "strong_law", "improved_strong_law")
+_PUBLISHED = ("M", "gamma0", "weak_law", "strong_law", "improved_strong_law")
 _SHARP = (
     *("d_star", "m", "b", "v_max", "concentration_threshold", "mixing_threshold"),
     *("observable", "v", "limit", "min_energy", "excitation"),

@@ -200,6 +200,8 @@ class Curves(storage.Storable, Tabular):
         cells["covered by"] = self.laws
         if any(self.further_laws):
             cells["beyond Gantert"] = self.further_laws
+        if not self.constants.cools:
+            del cells["γ"], cells["covered by"]
         limit = "" if self.limit is None else f", where π_∞(f) = {self._limit(None)[entry]:.10g}"
         lines.append(f"Time average A_n of {text.printable(name)} at n = {self.n[-1]:,}{limit}:")
         lines.append(text.table(list(cells), zip(*cells.values(), strict=True)))

@@ -67,7 +67,9 @@ def finish_sweep(
         for law, further in zip(result.laws, result.further_laws, strict=True)
     ]
     handles: list[Any] = [
-        Line2D([], [], color=colour, label=f"γ = {gamma:g}: {law}")
+        Line2D(
+            [], [], color=colour, label=f"γ = {gamma:g}: {law}" if result.constants.cools else law
+        )
         for gamma, law, colour in zip(
             result.gammas, laws, plot.ordered_colours(result.gammas), strict=True
         )

@@ -68,10 +68,9 @@ class LearnedSchedule(storage.Storable, Tabular):
 
         figure, n = plot.new_figure(10, 4.2), self.columns()["n"]
         axes = figure.subplots()
-        for (name, value, _), schedule in zip(
-            self._rows(), (self, self.geometric, self.logarithmic), strict=True
-        ):
-            axes.plot(n, schedule(n), ".-", markersize=4, lw=0.6, label=f"{name}: {value}")
+        curves = np.array([self.betas, self.geometric(n), self.logarithmic(n)])
+        for (name, value, _), betas in zip(self._rows(), curves, strict=True):
+            axes.plot(n, betas, ".-", markersize=4, lw=0.6, label=f"{name}: {value}")
         axes.set(xlabel="step $n$", ylabel="β", yscale="log")
         axes.set_title(plot.literal(self.model), fontsize="medium")
         figure.legend(title=OBJECTIVES[self.objective], loc="outside right center", frameon=False)

@@ -25,8 +25,8 @@ _MOST_STATES = 2**16
 _MOST_KEPT = 2**24  # values that a gradient holds for each starting point
 _LOG_RANGE = 20.0  # of β, either side of its unit
 # Starting points, with β in units of 1 / (the usual cost of a move).
-_GEOMETRIC = np.log([[0.3, 3], [1, 10], [3, 100]])  # first β, last β
-_LOGARITHMIC = np.log([[0.2, 1], [1, 1], [3, 0.1]])  # γ, n0
+_GEOMETRIC = np.log([[0.3, 3.0], [1.0, 10.0], [3.0, 100.0]])  # first β, last β
+_LOGARITHMIC = np.log([[0.2, 1.0], [1.0, 1.0], [3.0, 0.1]])  # γ, n0
 
 
 class Problem(NamedTuple):
@@ -179,7 +179,7 @@ def _descend(problem: Problem, carry: Any, stage: Any, first: Any, stop: Any, to
         parameters, state, least, best = carry
         gradient, losses = jax.grad(log_loss, has_aux=True)(parameters)
         better = losses < least
-        masks = Parameters(*jnp.split(better, [len(_GEOMETRIC)]), better)
+        masks = Parameters(better[: len(_GEOMETRIC)], better[len(_GEOMETRIC) :], better)
         best = jax.tree.map(jnp.where, masks, parameters, best)
         direction, state = _optimizer().update(gradient, state)
         rate = 0.1 * (1 + jnp.cos(jnp.pi * index / total))
@@ -195,7 +195,8 @@ def _descend(problem: Problem, carry: Any, stage: Any, first: Any, stop: Any, to
 
 def _betas(parameters: Parameters, unit: Any) -> jax.Array:
     n = jnp.arange(1.0, len(parameters.free) + 1)[:, None]
-    geometric = Ramp(*jnp.exp(parameters.geometric), len(n), True)
+    first, last = jnp.exp(parameters.geometric)
+    geometric = Ramp(first, last, len(n), True)
     logarithmic = Logarithmic(*jnp.exp(parameters.logarithmic))
     return unit * jnp.hstack([geometric(n), logarithmic(n)]) * jnp.exp(parameters.free)
 

@@ -70,7 +70,7 @@ class Transition(storage.Storable):
         centred = (values - values[law.argmax()]).reshape(len(law), -1)
         centred = centred - law @ centred
         system = np.eye(len(law)) - self.matrix + law
-        if np.linalg.cond(system, 1) > len(law) / _SMALLEST_GAP:
+        if np.linalg.cond(system, np.inf) > 1 / _SMALLEST_GAP:
             return np.full(values.shape[1:], np.nan)[()]
         variance = law @ (centred * (2 * np.linalg.solve(system, centred) - centred))
         return np.maximum(variance, 0).reshape(values.shape[1:])[()]

@@ -131,7 +131,7 @@ class Recursion:
                 f"the chain's matrix is not stochastic at some step up to {self.done + taken:,}"
             )
         if count := int((ahead <= taken).sum()):
-            seen = Moments(*(np.moveaxis(np.asarray(x)[:count], -1, 0) for x in kept))
+            seen = jax.tree.map(lambda x: np.moveaxis(np.asarray(x)[:count], -1, 0), kept)
             self._record(seen, lanes, first + np.arange(count), components)
         self.done += taken
         if self.done == self.steps[-1]:
@@ -164,6 +164,6 @@ class Recursion:
 
 def _even_parts(count: int, widest: int) -> np.ndarray:
     """0..count−1 in rows of one width; the last row repeats its last entry to fill up."""
-    rows = -(-count // max(widest, 1))
+    rows = max(-(-count // max(widest, 1)), 1)
     width = -(-count // rows)
     return np.minimum(np.arange(rows * width), count - 1).reshape(rows, width)

@@ -35,7 +35,8 @@ def partial_sums(
     if schedule is None and not model.uses_beta():
         schedule = schedules.constant(0)
     schedules.check_schedule(schedule)
-    contractions, laws = [], []
+    contractions: list[float] = []
+    laws: list[np.ndarray | None] = []
     with jax.enable_x64():
         steps = np.arange(1, count * block + 1)
         betas = betas_by_gamma(np.ones(1), 0, lambda _, n: schedule(n), num_steps)([0], steps)

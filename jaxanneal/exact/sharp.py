@@ -121,11 +121,14 @@ class Barriers(storage.Storable):
             f"d* = {self.d_star:.6g}, m = {self.m:.6g}, v_max = {self.v_max:.6g}; "
             f"least energy {self.min_energy:.10g}, at {text.count(count, 'state')}"
         )
-        mixing = self.mixing_threshold
+        trapping, mixing = self.concentration_threshold, self.mixing_threshold
         rows = [
-            ("X_n ends on the minima", f"γ ≤ {self.concentration_threshold:.6g}", "1/d* (Hajek)"),
-            ("law of X_n converges", f"γ ≤ {mixing:.6g}", "1/m (Holley, Stroock; Chiang, Chow)"),
-            ("weak and strong law", f"γ < {mixing:.6g}", "1/m (derived in outline)"),
+            (name, f"γ {sign} {bound:.6g}" if bound < math.inf else "every γ > 0", source)
+            for name, sign, bound, source in (
+                ("X_n ends on the minima", "≤", trapping, "1/d* (Hajek)"),
+                ("law of X_n converges", "≤", mixing, "1/m (Holley, Stroock; Chiang, Chow)"),
+                ("weak and strong law", "<", mixing, "1/m (derived in outline)"),
+            )
         ]
         if self.kernel == "metropolis" and math.isinf(self.excitation):
             del rows[1]  # every proposal is accepted, so the chain may be periodic

@@ -33,16 +33,16 @@ class SiteBySite:
         movable = [size for size in self.sizes if size > 1]
         if not movable:
             return vectors
-        carry = self.energies[None, :, None], vectors
+        carry: tuple = self.energies[None, :, None], vectors
         carry += () if self.gibbs else (jnp.zeros_like(vectors),)
         for size, run in itertools.groupby(movable):
 
             def visit(carry: tuple, _: None, size: int = size) -> tuple[tuple, None]:
                 lines = [x.reshape(len(x), size, -1, x.shape[-1]) for x in carry]
                 if self.gibbs:
-                    lines[1] = _redraw(*lines, beta)
+                    lines[1] = _redraw(lines[0], lines[1], beta)
                 else:
-                    lines[2] = lines[2] + _propose(*lines[:2], beta)
+                    lines[2] = lines[2] + _propose(lines[0], lines[1], beta)
                 turned = zip(lines, carry, strict=True)
                 return tuple(new.swapaxes(1, 2).reshape(old.shape) for new, old in turned), None
 

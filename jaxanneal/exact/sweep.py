@@ -59,7 +59,7 @@ def gamma_sweep(
             ("gammas × record_at × the observable's size", len(n) * values[0].size),
             ("gammas × states", space.size),
         ):
-            checks.integer(name, len(gammas) * size, 1, limits.RECORDED_VALUES)
+            checks.integer(name, len(gammas) * size, 0, limits.RECORDED_VALUES)
         steps = np.unique(n)
         job = Recursion(space, values, len(gammas), steps, betas, start)
         interrupted = drive(job, Checkpoint(None, dict, 0), progress) == "interrupted"
@@ -73,7 +73,8 @@ def gamma_sweep(
     return ExactSweep(
         gammas=gammas,
         n=n,
-        **{"law": None, **arrays},
+        law=arrays.pop("law", None),
+        **arrays,
         mean_error=0 * arrays["variance"],
         variance_error=0 * arrays["variance"],
         resolved=np.isfinite(arrays["mean"]),

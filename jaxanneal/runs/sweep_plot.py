@@ -42,8 +42,8 @@ def plot_sweep(
         spread.plot([], [], "x", color="0.4", label="unresolved: too few chains differ")
     if overlay is not None:
         if resolved.any():
-            spread.plot(overlay.n, overlay.variance[entry].T, "k", lw=0.6)
-        lines = centre.plot(overlay.n, overlay.mean[entry].T, "k", lw=0.6)
+            spread.plot(overlay.n, overlay.variance[entry].T, color="k", lw=0.6)
+        lines = centre.plot(overlay.n, overlay.mean[entry].T, color="k", lw=0.6)
         last = overlay.n[-1]
         lines[0].set_label("exact" if last >= result.n[-1] else f"exact, to n = {last:,}")
     return curves_plot.finish_sweep(result, figure, name, path)

@@ -123,7 +123,8 @@ class SweepResult(Curves):
         return plot_paths(self, path, component, limit)
 
     def title(self) -> str:
-        return f"{self.model}: {text.count(self.num_chains, 'chain')} at each γ, seed {self.seed}"
+        chains = text.count(self.num_chains, "chain") + " at each γ" * self.constants.cools
+        return f"{self.model}: {chains}, seed {self.seed}"
 
     def columns(self) -> dict[str, np.ndarray]:
         return self._columns("mean_error", "variance_error", "resolved", "chains_counted")

@@ -86,7 +86,7 @@ def conditions(model: Model, gamma: Any, kernel: str | None = None) -> Condition
 def block_length(model: Model, kernel: str | None) -> int:
     """The steps whose product can contract: a sweep, or M proposals (or the diameter's worth)."""
     one_by_one = (kernel or model.kernels[0]) == "metropolis"
-    return max(int(constants(model, kernel).num_moves), 1) if one_by_one else 1
+    return (constants(model, kernel).num_moves or 1) if one_by_one else 1
 
 
 def _true_rate(space: Space, block: int) -> float:
@@ -94,9 +94,10 @@ def _true_rate(space: Space, block: int) -> float:
     energies = space.energies
     costs = np.where(np.eye(space.size), 0, np.inf)
     if space.kernel == "gibbs":
-        digits = np.indices(space.sizes).reshape(len(space.sizes), space.size)
+        numbers = np.arange(space.size)
         for site in space.model.site_order():
-            line = np.arange(space.size) - digits[site] * math.prod(space.sizes[site + 1 :])
+            stride = math.prod(space.sizes[site + 1 :])
+            line = numbers - numbers // stride % space.sizes[site] * stride
             reach = np.where(line[:, None] == line, energies, np.inf)
             costs = _then(costs, reach - reach.min(1, keepdims=True))
     else:

@@ -139,7 +139,8 @@ class Space:
             case "state":
                 return self._table("the state", lambda states: states, checked.shape)
             case "magnetization":
-                return self._table("the state", lambda s: s.reshape(len(s), -1).mean(1), ())
+                totals = self._table("the state", lambda s: s.reshape(len(s), -1).sum(1), ())
+                return totals / max(len(self.sizes), 1)
         raise ValueError(f"the observable {observable!r} has no exact form")
 
     def _table(self, name: str, function: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -54,11 +54,17 @@ def test_it_serves_as_a_schedule_after_a_round_trip(learned, tmp_path):
     close(learned.plot().axes[0].lines[0].get_ydata(), learned.betas, rtol=1e-6)
 
 
-@pytest.mark.parametrize("objective", ["miss", "error"])
-def test_other_objectives_are_lowered_and_reported_exactly(objective):
-    model, _ = system("double_well")
-    found = ja.exact.best_schedule(model, 30, objective=objective, initial_state=2, iterations=100)
-    exact = ja.exact.gamma_sweep(model, 1, num_steps=30, schedule=found, initial_state=2)
+@pytest.mark.parametrize(
+    ("objective", "name", "options"),
+    [
+        ("miss", "double_well", {"initial_state": 4}),
+        ("error", "double_well", {"initial_state": 4, "observable": lambda x: x == 0}),
+    ],
+)
+def test_other_objectives_are_lowered_and_reported_exactly(objective, name, options):
+    model, _ = system(name)
+    found = ja.exact.best_schedule(model, 30, objective=objective, iterations=100, **options)
+    exact = ja.exact.gamma_sweep(model, 1, num_steps=30, schedule=found, **options)
     value = 1 - exact.at_minimum if objective == "miss" else exact.mean_squared_error()
     close(found.value, value[0, -1])
     assert found.value < 0.995 * min(found.geometric_value, found.logarithmic_value)

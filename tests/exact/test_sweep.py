@@ -200,3 +200,11 @@ def test_the_gap_without_a_matrix_equals_the_gap_with_one(kernel):
     expected = [ja.exact.transition_matrix(model, beta, kernel).gap for beta in (0.2, 1.5)]
     close(ja.exact.spectral_gap(model, [0.2, 1.5], kernel), expected, rtol=1e-6)
     assert ja.exact.spectral_gap(model, 0) == 1
+
+
+@pytest.mark.parametrize("observable", ["magnetization", "energy", "state"])
+def test_an_empty_model_has_one_state(observable):
+    result = ja.exact.gamma_sweep(ja.ising(None, {}), 0.1, num_steps=3, observable=observable)
+    assert result.law.tolist() == [[[1]] * 3]
+    assert not result.variance.any()
+    assert "exact" in str(result)
