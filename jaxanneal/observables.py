@@ -56,6 +56,8 @@ def check_observable(model: Model, observable: ObservableLike) -> Observable:
         if not isinstance(name, str):
             raise TypeError(f"observable must be a name or a function, got {checks.describe(name)}")
         name = name.replace("magnetisation", "magnetization")
+        if name == "overlap" and name not in model.observables:
+            raise ValueError("the observable 'overlap' needs replicas=2 and a model with sites")
         checks.choice("observable", name, model.observables)
         return Observable(None, name, model.observable_shape(name), False)
     function, result = functions.trace("observable", observable, state)

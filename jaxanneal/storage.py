@@ -132,8 +132,20 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         names = [field.name for field in dataclasses.fields(value) if field.init]
         fields = {name: _encode(getattr(value, name), arrays) for name in names}
         return {"object": [value.kind, fields]}  # type: ignore[union-attr]
+    if leaves := _own_pytree(value):
+        return _encode(leaves, arrays)
     # A function, or a label of the user's own class: only pickle could bring it back.
     return repr(value)
+
+
+def _own_pytree(value: Any) -> dict[str, Any]:
+    """The arrays, by path, of a state whose class is the user's own; nothing for other values."""
+    from jax.tree_util import keystr, tree_leaves_with_path
+
+    if callable(value) or type(value).__module__.startswith("jaxanneal."):
+        return {}
+    paths = tree_leaves_with_path(value)
+    return {keystr(path, simple=True, separator="."): leaf for path, leaf in paths if path}
 
 
 def _decode(node: Any, arrays: Any, class_of: Callable[[str], type]) -> Any:

@@ -1,10 +1,12 @@
 import logging
+import signal
 
 import jax
 import pytest
 from hypothesis import settings
 
 from jaxanneal import cli
+from jaxanneal.runs.ensemble import Ensemble
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -53,3 +55,22 @@ def compilations():
     logger.removeHandler(listener)
     logger.setLevel(level)
     logger.propagate = propagate
+
+
+@pytest.fixture
+def ctrl_c(monkeypatch):
+    """Presses Ctrl-C once, during a given chunk of 16 steps."""
+
+    def press_in(chunk):
+        def advance(job, steps):
+            taken = original(job, 16)
+            if next(counter) == chunk:
+                signal.raise_signal(signal.SIGINT)
+            return taken
+
+        counter = iter(range(1, 10**6))
+        monkeypatch.setattr(Ensemble, "advance", advance)
+
+    original, handler = Ensemble.advance, signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield press_in
+    signal.signal(signal.SIGINT, handler)

@@ -11,7 +11,7 @@ from jaxanneal import checks, storage, text
 from jaxanneal.exact.sharp import Barriers, barriers_of
 from jaxanneal.models.base import Model
 from jaxanneal.observables import ObservableLike, check_observable
-from jaxanneal.tabular import Tabular, long_form
+from jaxanneal.tabular import Tabular, component, long_form
 from jaxanneal.theory.constants import Constants
 from jaxanneal.theory.rates import Exponent
 from jaxanneal.theory.space import Space, count_states
@@ -93,7 +93,7 @@ class Curves(storage.Storable, Tabular):
     @cached_property
     def barriers(self) -> Barriers | None:
         """The sharp constants, for a model of up to 65,536 states that has an energy."""
-        if not is_affordable((size := count_states(self.model),)):
+        if not self.model.is_usable() or not is_affordable((size := count_states(self.model),)):
             return None
         space, values = Space.of(self.model, self.kernel), self.observable_values
         if not space.has_energy:
@@ -134,15 +134,7 @@ class Curves(storage.Storable, Tabular):
 
     def component(self, index: Any) -> tuple[str, tuple[Any, ...]]:
         """The name of one entry of the observable, and its index into the arrays."""
-        shape = self.mean.shape[2:]
-        if not shape:
-            return self.observable, (...,)
-        try:
-            flat = np.arange(np.prod(shape)).reshape(shape if np.ndim(index) else -1)[index].item()
-        except (IndexError, ValueError):
-            raise ValueError(f"component {index!r} is not an index into shape {shape}") from None
-        place = np.unravel_index(flat, shape)
-        return f"{self.observable}[{', '.join(map(str, place))}]", (..., *place)
+        return component(self.observable, self.mean.shape[2:], index)
 
     def plot_rates(
         self,

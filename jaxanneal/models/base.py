@@ -68,6 +68,10 @@ class Model(Storable, ABC):
         """The reach of the Metropolis proposal, if it is known."""
         return None
 
+    def is_usable(self) -> bool:
+        """False once loaded from a file, which could not hold one of its functions."""
+        return True
+
     def uses_beta(self) -> bool:
         """Whether the transitions depend on β."""
         return True

@@ -129,6 +129,9 @@ class Custom(Model):
             raise ValueError(f"{expected}, got {_describe(states)}")
         return states
 
+    def is_usable(self) -> bool:
+        return self.function.is_usable
+
     def largest_change(self) -> float:
         return math.nan if self.delta is None else self.delta
 

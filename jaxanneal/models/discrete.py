@@ -149,6 +149,9 @@ class Discrete(CachedLeaves, Categorical):
     def site_order(self) -> np.ndarray:
         return np.arange(self.num_sites)
 
+    def is_usable(self) -> bool:
+        return self.function.is_usable
+
     def largest_change(self) -> float:
         if self._enumerated_change is not None:
             return self._enumerated_change

@@ -16,18 +16,23 @@ from jaxanneal.models.numbered import ROW_TOLERANCE, Numbered, check_energies, c
 _MOST_SEARCHED = 2**25  # states × entries, to search from every state for M
 
 
-def landscape(energies: Any, proposal: Any) -> "Landscape":
+def landscape(energies: Any, proposal: Any = None) -> "Landscape":
     """The Metropolis chain on the states 0, …, K − 1.
 
     Args:
         energies: The K energies.
         proposal: A K×K matrix, dense or SciPy sparse: the chance of proposing each column from
-            each row. It must be symmetric, stochastic and irreducible.
+            each row. It must be symmetric, stochastic and irreducible. By default the states
+            lie on a line: a step goes left or right, and one past either end stays put.
     """
     from scipy.sparse.csgraph import connected_components
 
     energies = check_energies(energies)
     size = len(energies)
+    if proposal is None:
+        rows = np.repeat(np.arange(size), 2)
+        columns = np.clip(rows + np.tile([-1, 1], size), 0, size - 1)
+        proposal = scipy.sparse.csr_array((np.full(2 * size, 0.5), (rows, columns)))
     if not scipy.sparse.issparse(proposal):
         proposal = checks.real_array("proposal", proposal)
     if proposal.shape != (size, size):

@@ -94,6 +94,9 @@ class MarkovChain(Numbered):
     def uses_beta(self) -> bool:
         return self.with_beta
 
+    def is_usable(self) -> bool:
+        return self.function is None or self.function.is_usable
+
     def largest_change(self) -> float:
         return math.nan  # the moves need not follow the energies
 

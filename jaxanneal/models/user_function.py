@@ -70,9 +70,13 @@ class UserFunction(CachedLeaves):
             return self if (np.abs(rough - fine) > allowed).any() else made
 
     @property
+    def is_usable(self) -> bool:
+        return self._plain is not None
+
+    @property
     def plain(self) -> functions.Traced:
         """The function as chains run it."""
-        if self._plain is None:
+        if not self.is_usable:
             raise ValueError(
                 f"this model was loaded from a file, which cannot hold its function "
                 f"{self.name!r}: build the model again to use it"

@@ -20,6 +20,9 @@ class Wrapper(Model):
     def kernels(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.model.kernels
 
+    def is_usable(self) -> bool:
+        return self.model.is_usable()
+
     def largest_change(self) -> float:
         return self.model.largest_change()
 

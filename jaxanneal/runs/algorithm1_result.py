@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxanneal import text
 from jaxanneal.models.base import Model
-from jaxanneal.storage import Storable
+from jaxanneal.storage import FilePath, Storable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def temperature_at(t0: float, k: int) -> float:
@@ -49,6 +52,12 @@ class Algorithm1Result(Storable):
     def temperatures(self) -> np.ndarray:
         """The temperature of each iteration in `n`."""
         return np.array([temperature_at(self.t0, k) for k in self.n.tolist()])
+
+    def plot(self, path: FilePath | None = None) -> "Figure":
+        """Draw the temperature and the energies at the iterations of `record_at`."""
+        from jaxanneal.runs.algorithm1_plot import plot_cooling
+
+        return plot_cooling(self, path)
 
     def __repr__(self) -> str:
         after = f"after {text.count(self.iterations, 'iteration')}, at T = {self.temperature:.4g}"

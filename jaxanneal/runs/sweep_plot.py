@@ -60,7 +60,7 @@ def _overlay(result: "SweepResult", exact: Any) -> ExactSweep | None:
             raise TypeError(f"exact must be a bool or an exact sweep, got {checks.describe(exact)}")
         return result.exact() if exact else None
     shape = result.mean.shape[2:]
-    if not is_affordable((count_states(result.model), *shape)):
+    if not result.model.is_usable() or not is_affordable((count_states(result.model), *shape)):
         return None
     vectors = len(result.gammas) * (1 + math.prod(shape))
     each_step = operations(Space.of(result.model, result.kernel)) * vectors + _STEP_OVERHEAD

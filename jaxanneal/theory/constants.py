@@ -108,9 +108,10 @@ class Constants(Storable):
         copies = f"{self.replicas}" if self.replicas > 1 else ""
         bounded = self.delta_is_bound or self.moves_is_bound
         periodic = self.moves == "D" and not self.moves_is_bound
+        moves = "diameter D" if self.moves == "D" else self.moves
         return (
             f"Δ {'≤' if self.delta_is_bound else '='} {self.delta:.6g}, "
-            f"{'diameter ' * (self.moves == 'D')}{self.moves} {'≤' if self.moves_is_bound else '='} "
+            f"{moves} {'≤' if self.moves_is_bound else '='} "
             f"{self.num_moves:,}{' (M is undefined: the proposal is periodic)' * periodic}, "
             f"γ0 = 1/({copies}{self.moves}Δ) {'≥' if bounded else '='} {self.gamma0:.6g}"
         )

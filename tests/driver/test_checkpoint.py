@@ -37,25 +37,6 @@ def path(tmp_path):
     return tmp_path / "run.npz"
 
 
-@pytest.fixture
-def ctrl_c(monkeypatch):
-    """Presses Ctrl-C once, during a given chunk of 16 steps."""
-
-    def press_in(chunk):
-        def advance(job, steps):
-            taken = original(job, 16)
-            if next(counter) == chunk:
-                signal.raise_signal(signal.SIGINT)
-            return taken
-
-        counter = iter(range(1, 10**6))
-        monkeypatch.setattr(Ensemble, "advance", advance)
-
-    original, handler = Ensemble.advance, signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield press_in
-    signal.signal(signal.SIGINT, handler)
-
-
 def test_ctrl_c_keeps_a_sweep_up_to_the_step_reached(ctrl_c):
     shorter = sweep(num_steps=48)
     ctrl_c(3)
