@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from jaxanneal.models.potts import potts as potts
     from jaxanneal.models.tour import tour as tour
     from jaxanneal.one_chain import anneal as anneal
+    from jaxanneal.pictures import plot_gibbs as plot_gibbs
+    from jaxanneal.pictures import plot_states as plot_states
     from jaxanneal.runs.algorithm1 import algorithm1 as algorithm1
     from jaxanneal.runs.sample import sample as sample
     from jaxanneal.runs.sweep import gamma_sweep as gamma_sweep
@@ -44,6 +46,8 @@ _MODULE_OF = {
     "kuensch": "models.markov",
     "markov_chain": "models.markov",
     "landscape": "models.landscape",
+    "plot_gibbs": "pictures",
+    "plot_states": "pictures",
     "potts": "models.potts",
     "qubo": "models.ising",
     "read": "formats",

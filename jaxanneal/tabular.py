@@ -57,3 +57,15 @@ def long_form(axes: dict[str, np.ndarray], arrays: dict[str, Any]) -> dict[str, 
     for name, array in arrays.items():
         named[name] = np.expand_dims(array, tuple(range(np.ndim(array), len(shape))))
     return {name: np.broadcast_to(array, shape).ravel() for name, array in named.items()}
+
+
+def component(name: str, shape: tuple[int, ...], index: Any) -> tuple[str, tuple[Any, ...]]:
+    """The name of one entry of an observable, and its index into arrays that end in `shape`."""
+    if not shape:
+        return name, (...,)
+    try:
+        flat = np.arange(np.prod(shape)).reshape(shape if np.ndim(index) else -1)[index].item()
+    except (IndexError, ValueError):
+        raise ValueError(f"component {index!r} is not an index into shape {shape}") from None
+    place = np.unravel_index(flat, shape)
+    return f"{name}[{', '.join(map(str, place))}]", (..., *place)

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from jaxanneal import checks, estimators, text
 from jaxanneal.models.base import Model
-from jaxanneal.storage import Storable
+from jaxanneal.storage import FilePath, Storable
 from jaxanneal.tabular import Tabular, long_form
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 R_HAT_LIMIT = 1.05
 _MOST_FOLDS = 512
@@ -71,6 +74,23 @@ class SampleResult(Storable, Tabular):
         by_beta = self.chain_means if np.ndim(self.beta) else self.chain_means[None]
         found = zip(*(_jackknife(statistic, means) for means in by_beta), strict=True)
         return Estimate(*(np.array(part) if np.ndim(self.beta) else part[0] for part in found))
+
+    def plot(
+        self,
+        path: FilePath | None = None,
+        *,
+        component: Any = 0,
+        per: float = 1,
+        exact: Callable[[float], Any] | None = None,
+    ) -> "Figure":
+        """Draw the mean against β, and mark each β at which the chains have not mixed.
+
+        The mean is divided by `per`, such as the number of sites. `exact` maps β to the true value
+        on that scale, and adds a panel of the differences in standard errors.
+        """
+        from jaxanneal.runs.sample_plot import plot_sample
+
+        return plot_sample(self, path, component, per, exact)
 
     def columns(self) -> dict[str, np.ndarray]:
         arrays = {name: getattr(self, name) for name in ("mean", "error", "resolved", "r_hat")}
