@@ -20,22 +20,22 @@ _MOST_UNROLLED = 8
 
 
 class Candidates(NamedTuple):
-    """The values 0, …, count − 1."""
+    """The values 0, …, size − 1."""
 
-    count: int
+    size: int
 
     @property
     def dtype(self) -> Any:
-        return np.int8 if self.count < 128 else np.int32
+        return np.int8 if self.size < 128 else np.int32
 
     @property
     def stacked(self) -> bool:
-        return self.count > _MOST_UNROLLED
+        return self.size > _MOST_UNROLLED
 
     def values(self) -> list[Any]:
         if self.stacked:
-            return [jnp.arange(self.count, dtype=self.dtype)[:, None]]
-        return list(np.arange(self.count, dtype=self.dtype))
+            return [jnp.arange(self.size, dtype=self.dtype)[:, None]]
+        return list(np.arange(self.size, dtype=self.dtype))
 
     def listed(self, array: jax.Array) -> list[jax.Array]:
         """The list for an array whose first axis is the candidates."""
@@ -48,7 +48,7 @@ class Candidates(NamedTuple):
             def one(value: jax.Array, carry: Any) -> Any:
                 return step(carry, value.astype(self.dtype), row_at(items[0], value))
 
-            return lax.fori_loop(U32(0), U32(self.count), one, start)
+            return lax.fori_loop(U32(0), U32(self.size), one, start)
         for value, item in zip(self.values(), items, strict=True):
             start = step(start, value, item)
         return start
@@ -90,7 +90,7 @@ class Candidates(NamedTuple):
         total, _, likeliest = self.fold(survey, (nothing, nothing, first), weights)
         target = uniform * (total * 2.0**-31)
         passed = self.fold(walk, (nothing, first), weights)[1]
-        return jnp.where(passed < self.count, passed, likeliest)
+        return jnp.where(passed < self.size, passed, likeliest)
 
     def _first(self, items: Sequence[jax.Array]) -> jax.Array:
         return items[0][0] if self.stacked else items[0]

@@ -106,7 +106,7 @@ class MatrixWalk(NumberedKernel):
         candidates = Candidates(self.model.num_states)
         total = candidates.fold(lambda total, _, x: total + x, jnp.zeros_like(uniform), chances)
         # A float32 sum rounds, and `1 - p` can come out just below zero.
-        slack = ROW_TOLERANCE + candidates.count * 2.0**-23
+        slack = ROW_TOLERANCE + candidates.size * 2.0**-23
         lawful = (jnp.abs(total - 1) <= slack) & (candidates.least(chances) >= -1e-6)
         return Walkers(candidates.draw(chances, uniform).astype(jnp.int32), block.sound & lawful)
 

@@ -99,11 +99,11 @@ class FunctionGibbs(WholeEnergy):
         candidates = Candidates(self.model.most_values)
 
         def visit(site: jax.Array, block: Evaluated) -> Evaluated:
-            size, values = row_at(self.model.sizes, site), jnp.arange(candidates.count, dtype="i4")
+            size, values = row_at(self.model.sizes, site), jnp.arange(candidates.size, dtype="i4")
 
             # The candidates go side by side, as if they were more chains.
             tried = jnp.repeat(jnp.minimum(values, size - 1), stream.lanes).astype(candidates.dtype)
-            states = set_row(jnp.tile(block.states, candidates.count), tried, site)
+            states = set_row(jnp.tile(block.states, candidates.size), tried, site)
             energies = tuple(x.reshape(-1, stream.lanes) for x in self.settled(states, stream)[1])
             costs = self.difference(energies, block.energy)
             costs = jnp.where(values[:, None] < size, costs - costs.min(0), jnp.inf)
@@ -132,7 +132,7 @@ class FunctionMetropolis(WholeEnergy):
         states, energy = self.settled(states, stream)
         made = accepts(self.difference(energy, block.energy), base2_rate(beta, 1.0), uniform)
         kept = where_chains(made, (states, energy), block[:2])
-        return Evaluated(*kept, block.sound & self.lawful(energy[0]))
+        return Evaluated(kept[0], kept[1], block.sound & self.lawful(energy[0]))
 
 
 @jax.tree_util.register_dataclass

@@ -116,7 +116,8 @@ class Custom(Model):
         return _like(self.initial_state)
 
     def check_states(self, name: str, states: Any) -> Any:
-        likes, structure = jax.tree.flatten(self.state_like())
+        likes = jax.tree.leaves(self.state_like())
+        structure: Any = jax.tree.structure(self.state_like())
         expected = f"{name} must be like the model's state, {_describe(self.initial_state)}"
         try:
             given = structure.flatten_up_to(states)

@@ -1,7 +1,7 @@
 """Any energy on sites, or agents, that each have a finite set of values."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from jaxanneal import checks, limits, text
 from jaxanneal.models.base import CachedLeaves
 from jaxanneal.models.factors import Factors
-from jaxanneal.models.term_model import Categorical, enumerated_change, grid
+from jaxanneal.models.term_model import Agents, enumerated_change, grid
 from jaxanneal.models.units import check_total
 from jaxanneal.models.user_function import UserFunction, batch_energy, traced_energy
 
@@ -46,7 +46,8 @@ def discrete(
     delta = None if delta is None else checks.number("delta", delta, 0)
     if isinstance(energy_fn, list | tuple) and energy_fn:
         kinds = [_tabulated(f"energy_fn[{k}]", term, counts) for k, term in enumerate(energy_fn)]
-        return Factors(counts, *zip(*kinds, strict=True))
+        scopes, tables, extents = zip(*kinds, strict=True)
+        return Factors(counts, scopes, tables, extents)
     probes = _random_states(counts)
     function = traced_energy("energy_fn", energy_fn, probes)  # type: ignore[arg-type]
     model = Discrete(function, counts, int(counts.max()), delta)
@@ -120,7 +121,7 @@ def _tabulated(name: str, term: Any, sizes: np.ndarray) -> tuple[Any, ...]:
 
 @jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
-class Discrete(CachedLeaves, Categorical):
+class Discrete(CachedLeaves, Agents):
     """An energy that is evaluated whole. A sweep visits the sites in order."""
 
     kind = "discrete"
@@ -131,14 +132,6 @@ class Discrete(CachedLeaves, Categorical):
     sizes: np.ndarray  # (n,) int32
     most_values: int
     delta: float | None  # the user's bound on Δ
-
-    @property
-    def labels(self) -> Sequence[Hashable]:  # type: ignore[override]
-        return range(len(self.sizes))
-
-    @property
-    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
-        return self.sizes.shape
 
     def energy(self, state: Any) -> Any:
         states = self.check_states("state", state).astype(np.int32)

@@ -1,6 +1,5 @@
 """A discrete energy as a sum of tables, each over a few sites."""
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,13 +10,13 @@ import numpy as np
 from jaxanneal import text
 from jaxanneal.models import hyperedges
 from jaxanneal.models.local import LocalTerms, counts_at_zero
-from jaxanneal.models.term_model import Categorical, TermModel, spreads, strides_of
+from jaxanneal.models.term_model import Agents, TermModel, spreads, strides_of
 from jaxanneal.models.units import Units
 
 
 @jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
-class Factors(TermModel, Categorical):
+class Factors(TermModel, Agents):
     """U(x) = Σ_k Σ_t tables[k][t, x[scopes[k][t]]]. Build one with `discrete`."""
 
     kind = "factors"
@@ -31,14 +30,6 @@ class Factors(TermModel, Categorical):
     tables: tuple[np.ndarray, ...]
     extents: tuple[tuple[int, ...], ...]
     pinned_order: np.ndarray | None = None
-
-    @property
-    def labels(self) -> Sequence[Hashable]:  # type: ignore[override]
-        return range(len(self.sizes))
-
-    @property
-    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
-        return self.sizes.shape
 
     def term_values(self, xp: Any, states: Any) -> list[Any]:
         return [

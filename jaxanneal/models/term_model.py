@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,18 @@ class Categorical(ProductModel):
         return (states >= 0) & (states < self.sizes) & (states == np.rint(states))
 
 
+class Agents(Categorical):
+    """Sites that are known by their place in `sizes`."""
+
+    @property
+    def labels(self) -> Sequence[Hashable]:  # type: ignore[override]
+        return range(len(self.sizes))
+
+    @property
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.sizes.shape
+
+
 class TermModel(CachedLeaves, ProductModel):
     """A sum of terms, each on a few sites."""
 
@@ -58,7 +70,8 @@ class TermModel(CachedLeaves, ProductModel):
         batch = self.batch_shape(states)
         flat = states.reshape(math.prod(batch), self.num_sites)
         if checks.is_traced(states) or any(map(checks.is_traced, self.scopes)):
-            return sum(x.sum(1) for x in self.term_values(jnp, jnp.asarray(flat))).reshape(batch)
+            values = self.term_values(jnp, jnp.asarray(flat))
+            return jnp.reshape(sum(x.sum(1) for x in values), batch)
         parts = np.array_split(flat, min(len(flat) * self._length() // 2**20, len(flat)) + 1)
         # Summing each state's own row gives the same bits alone as in any batch.
         sums = [sum(np.ascontiguousarray(x).sum(1) for x in self.term_values(np, p)) for p in parts]

@@ -184,6 +184,6 @@ class _States:
         """The pairs at the end, and at the steps `n`."""
         structure = jax.tree.structure(self.plan.model.state_like())
         return [
-            structure.unflatten([leaf[:, places] for leaf in self.leaves])
+            jax.tree.unflatten(structure, [leaf[:, places] for leaf in self.leaves])
             for places in (-1, np.searchsorted(self.asked, n))
         ]
