@@ -52,6 +52,10 @@ class Budget:
             left = min(left, self.sweeps_before(min(until, self.deadline) - self.reserve))
         return left
 
+    def overdue(self) -> bool:
+        """Whether the deadline is well past, by this host's own clock."""
+        return monotonic() - self._began > 1.05 * self.deadline
+
     def exhausted(self) -> str | None:
         """The limit that has been reached, if any."""
         if self.sweeps >= self.num_sweeps:

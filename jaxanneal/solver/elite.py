@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxanneal import checks
 from jaxanneal.models.base import Model
+from jaxanneal.solver.budget import Budget
 from jaxanneal.solver.result import objective_of
 
 Feasible = Callable[[Any], Any]
@@ -63,11 +64,15 @@ class Elite:
         slack = 0 if self.energy % 1 == 0 else 1e-14 * abs(target)
         return sense * (objective_of(self.model, self.energy) - target) <= slack
 
-    def offer(self, states: Any, seconds: float, sweeps: int) -> np.ndarray:
-        """Keep those of `states` that belong, and give the energy of each."""
+    def offer(self, states: Any, budget: Budget, patient: bool = False) -> np.ndarray:
+        """Keep those of `states` that belong, and give the energy of each.
+
+        Unless `patient`, this stops asking `feasible` once time has run out.
+        """
         energies = np.asarray(self.model.energy(states), np.float64)
         if np.isnan(energies).any():
             raise ValueError("the energy of a state was NaN")
+        seconds = budget.now()
         before, held = self.energy, len(self.energies)
         pool = join(self.states, states) if held else states
         pooled = np.concatenate([self.energies, energies])
@@ -76,12 +81,14 @@ class Elite:
         for index in np.argsort(pooled, kind="stable").tolist():
             if len(kept) == self.size:
                 break
+            if index >= held and self.feasible and not patient and budget.overdue():
+                continue
             if keys[index] not in seen and (index < held or self._allows(pool, index)):
                 kept.append(index)
             seen.add(keys[index])
         self.states, self.energies = take(pool, np.array(kept, int)), pooled[kept]
         if kept and (self.energy < before or not held):
-            self.history.append((seconds, sweeps, self.energy))
+            self.history.append((seconds, budget.sweeps, self.energy))
         return energies
 
     def _allows(self, states: Any, index: int) -> bool:

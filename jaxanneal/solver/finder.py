@@ -46,7 +46,7 @@ class Finder:
     def offer(self, states: Any, rng: np.random.Generator) -> np.ndarray:
         """Show the elite some states of the core, and give their true energies."""
         lifted = self.problem.lift(states, rng)
-        return self.elite.offer(lifted, self.budget.now(), self.budget.sweeps)
+        return self.elite.offer(lifted, self.budget)
 
 
 class Listing(Finder):

@@ -45,7 +45,6 @@ class Islands:
         self.scales = np.array(kernel.readout().scales, np.float64)
         self.kernel = self.devices.replicate(keep_best(kernel))
         self.waves: list[Island] = []
-        self._num_waves = -(-count // self.devices.blocks_per_wave)
 
     def start(self, seed: int, run: int, states: Any = None) -> bool:
         """New chains: at uniform draws, or at `states` (state, *shape), repeated as needed.
@@ -107,10 +106,11 @@ class Islands:
 
     def _scatter(self, islands: Any) -> list[Any]:
         # Spare devices in the last wave repeat an island.
-        slots = np.arange(self._num_waves * self.devices.blocks_per_wave) % self.count
+        num_waves = -(-self.count // self.devices.blocks_per_wave)
+        slots = np.arange(num_waves * self.devices.blocks_per_wave) % self.count
         return [
             self.devices.scatter(jax.tree.map(lambda leaf, chosen=chosen: leaf[chosen], islands))
-            for chosen in np.split(slots, self._num_waves)
+            for chosen in np.split(slots, num_waves)
         ]
 
     def _gather(self, waves: list[Any]) -> Any:

@@ -34,6 +34,9 @@ class Island(NamedTuple):
     keys: Words
     block: Kept
     rises: jax.Array  # how many steps have gone uphill
+    # Since the last resampling: the sum of the energy above that of lane 0, and its terms.
+    total: jax.Array
+    terms: jax.Array
 
 
 class Legs(NamedTuple):
@@ -59,7 +62,8 @@ def start(shared: tuple[KeepBest, jax.Array, jax.Array], founders: Founders) -> 
     keys = chain_keys(seed, run, founders.indices)
     block = kernel.inner.start(Stream(keys, Clock.at(0)), founders.states)
     kept = Kept(block, block, kernel.inner.measure(block))
-    return Island(keys, kept, jnp.zeros(len(founders.indices), U32))
+    zeros = jnp.zeros(len(founders.indices), jnp.float32)
+    return Island(keys, kept, zeros.astype(U32), zeros, zeros)
 
 
 def advance(shared: tuple[KeepBest, Legs], island: Island) -> Island:
@@ -67,12 +71,12 @@ def advance(shared: tuple[KeepBest, Legs], island: Island) -> Island:
 
     def stretch(index: jax.Array, carry: tuple[Island, Clock]) -> tuple[Island, Clock]:
         island, clock = carry
-        current = lax.cond(
+        island = lax.cond(
             legs.selection[index] > 0,
             lambda: _resample(kernel, island, clock, legs.selection[index]),
-            lambda: island.block.current,
+            lambda: island,
         )
-        carry = island._replace(block=island.block._replace(current=current)), clock
+        carry = island, clock
         inputs = legs.betas, legs.steps, legs.bounds[index], legs.bounds[index + 1]
         if kernel.fusable:
             return as_one_kernel(_walk, kernel, carry, *inputs)
@@ -95,10 +99,12 @@ def _walk(kernel: KeepBest, carry: tuple[Island, Clock], *legs: jax.Array) -> tu
         beta = jnp.full(len(carry[0].rises), row_at(betas, index))
 
         def step(_: Any, carry: tuple[Island, Clock]) -> tuple[Island, Clock]:
-            (keys, before, rises), clock = carry[0], carry[1].tick()
+            (keys, before, rises, total, terms), clock = carry[0], carry[1].tick()
             block = kernel.step(before, beta, Stream(keys, clock))
-            rose = _excess(kernel.measure(block), kernel.measure(before), kernel.ratios) > 0
-            return Island(keys, block, rises + rose.astype(U32)), clock
+            energy = kernel.measure(block)
+            rises += (_excess(energy, kernel.measure(before), kernel.ratios) > 0).astype(U32)
+            total += _excess(energy, tuple(part[:1] for part in energy), kernel.ratios)
+            return Island(keys, block, rises, total, terms + 1), clock
 
         return lax.fori_loop(U32(0), row_at(steps, index), step, carry)
 
@@ -112,11 +118,12 @@ def _excess(energy: Parts, other: Parts, ratios: jax.Array) -> jax.Array:
     return sum(terms[1:], terms[0])
 
 
-def _resample(kernel: KeepBest, island: Island, clock: Clock, selection: jax.Array) -> Any:
-    """Systematic resampling, which gives each chain its share of the lanes to within one."""
-    energy, ratios = kernel.measure(island.block), kernel.ratios
-    lowest = _excess(energy, tuple(part[0] for part in energy), ratios).argmin()
-    excess = _excess(energy, tuple(part[lowest] for part in energy), ratios)
+def _resample(kernel: KeepBest, island: Island, clock: Clock, selection: jax.Array) -> Island:
+    """Systematic resampling, which gives each chain its share of the lanes to within one.
+
+    It goes by the mean energy since the last one. The energy of the moment is mostly thermal noise.
+    """
+    excess = island.total / jnp.maximum(island.terms, 1)
     weights = jnp.exp(-selection * jnp.nan_to_num(excess - excess.min()))
     shares = jnp.cumsum(weights) / weights.sum() * len(weights)
     # No kernel makes so many draws in a step as to reach this counter.
@@ -124,6 +131,8 @@ def _resample(kernel: KeepBest, island: Island, clock: Clock, selection: jax.Arr
     marks = jnp.arange(len(weights)) + unit_interval(word)
     method = "compare_all" if len(weights) <= 256 else "scan"
     parents = jnp.minimum(jnp.searchsorted(shares, marks, method=method), len(weights) - 1)
-    return jax.tree.map(
+    current = jax.tree.map(
         lambda leaf: leaf.at[..., parents].get(mode="promise_in_bounds"), island.block.current
     )
+    zeros = jnp.zeros_like(island.total)
+    return island._replace(block=island.block._replace(current=current), total=zeros, terms=zeros)

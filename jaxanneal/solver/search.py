@@ -50,7 +50,9 @@ class Search(Finder):
         self.incumbent = None if starts is None else take(starts, slice(1))
         self._islands: dict[Method, Islands] = {}
         seconds = _LOOK_SECONDS if self.elite.feasible is None else _LOOK_SECONDS / 16
+        # The host looks at one island after another, so it does so less often if there are many.
         self.look_every = max(int(seconds / self.problem.sweep_seconds), 8)
+        self.look_every *= self.num_islands // 4 + 1
         if stored:
             self._restore(stored)
 
@@ -95,6 +97,7 @@ class Search(Finder):
 
     def _begin(self) -> Progress:
         planned, budget, islands, began = self.round, self.budget, self.islands, self.budget.now()
+        islands.count = min(self.num_islands, 2) if planned.surveys else self.num_islands
         if planned.origin == "random":
             states = self.problem.random_states(islands.count * islands.lanes, self._rng())
         else:
@@ -126,9 +129,8 @@ class Search(Finder):
         starts, stops, betas = starts[stages], live.stops[stages], self.round.betas[stages]
         if self.round.method == BIFURCATION:  # its stages give totals, not rates
             betas = np.diff(np.cumsum(self.round.betas)[stages], prepend=0) / (stops - starts)
-        selection = np.broadcast_to(self.round.selection, live.stops.shape)[stages] * (
-            starts >= live.done
-        )
+        selection = np.broadcast_to(self.round.selection, live.stops.shape)[stages]
+        selection = np.where(starts < live.done, 0, selection)
         sweeps = np.minimum(stops, stop) - np.maximum(starts, live.done)
         return [Leg(*leg) for leg in zip(sweeps, betas, selection, strict=True) if leg[0] > 0]
 
@@ -235,11 +237,11 @@ class Search(Finder):
         self.methods = dict.fromkeys(stored["methods"])
         state = jax.tree.structure(self.elite.states)
         self.latest, self.incumbent = (
-            state.unflatten(stored[name]) if stored[name] else None
+            jax.tree.unflatten(state, stored[name]) if stored[name] else None
             for name in ("latest", "incumbent")
         )
         if stored["live"]:
             self._begin()
             self.live = Progress(**stored["live"])
             self.islands.restore(stored["islands"])
-            self.seen = jax.tree.structure(self.seen).unflatten(stored["seen"])
+            self.seen = jax.tree.unflatten(jax.tree.structure(self.seen), stored["seen"])

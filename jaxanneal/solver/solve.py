@@ -93,7 +93,7 @@ def solve(
     problem = as_problem(model, plain=is_toy or feasible is not None)
     starts = None
     if given is not None:
-        order = np.argsort(elite.offer(given, budget.now(), 0), kind="stable")
+        order = np.argsort(elite.offer(given, budget, patient=True), kind="stable")
         starts = problem.restrict(take(given, order))
     batches = None if is_toy and problem.size and num_sweeps is not None else problem.listing()
     shared = problem, elite, budget, target, saved.seed

@@ -18,7 +18,6 @@ from jaxanneal.solver.temperatures import STAGES, Reading
 QUENCH = np.array([np.inf])
 _SURVEY_SWEEPS = 5  # at each temperature; odd, or a spin that always flips would seem frozen
 _FIRST_LENGTH = 200
-_SELECTION = 0.5  # of full population annealing, which soon leaves 32 chains one ancestor
 _REHEATS = (12, 45, 28, 60)  # the stages of the cooling that the best state is taken back to
 _LONGEST_SECONDS = 30.0  # no longer round is begun after this, unless a limit was given
 
@@ -49,12 +48,12 @@ Rounds = Generator[Round, Outcome, None]
 
 class Strategy:
     def __init__(self, problem: Problem, warm: bool, limited: bool, eager: bool) -> None:
-        """`limited`: there is a budget to spend. `eager`: a good state early may end the search."""
+        """`limited`: there is a budget to spend. `eager`: a target may be reached early."""
         self.problem, self.warm, self.limited = problem, warm, limited
-        self.growth = 2 if eager or not limited else 4
+        self.eager, self.growth = eager, 2 if eager or not limited else 4
         self.annealing = ANNEALING  # with the penalty that it has settled on
         self.leader: Method | None = None
-        self.cooling = temperatures.hurried_betas(problem.core)
+        self.cooling = self.full_cooling = temperatures.hurried_betas(problem.core)
         self.reheats, self.feasible_level = itertools.cycle(_REHEATS), math.inf
         self.best, self.left, self.seconds = math.inf, math.inf, 0.0
         self.spent = self.spent_at_best = 0
@@ -74,6 +73,8 @@ class Strategy:
         agreements: list[float] = []
         while True:
             is_last = self.left < 8 * length
+            if self.annealing != ANNEALING and not is_last:
+                yield from self._doubt_feasibility(length // 4)
             outcome = yield from self._cool(length, is_last)
             allowance = outcome.sweeps * self.reheating / (1 - self.reheating)
             yield from self._reheat(max(outcome.sweeps, length), allowance, is_last)
@@ -114,12 +115,18 @@ class Strategy:
         # If few chains agree on the least penalty, meeting the constraints is itself the problem.
         if penalties is None or np.mean(violations == violations.min()) < 1 / 2:
             return
+        self.full_cooling = self.cooling
         self.feasible_level, cost = violations.min(), np.abs(penalties.costs).max()
         weak, strong = cost / 64, min(penalties.unit, cost * 4 * self.problem.size)
         while strong > 1.5 * weak and self.left > 2000:
             middle = math.sqrt(weak) * math.sqrt(strong)
             outcome = yield from self._survey(ANNEALING._replace(penalty=middle))
             weak, strong = (weak, middle) if self._holds(outcome) else (middle, strong)
+
+    def _doubt_feasibility(self, length: int) -> Rounds:
+        """Cool with the full penalties, in case they can be met better than the survey did."""
+        outcome = yield from self._run(Round(ANNEALING, self.full_cooling, length))
+        self.feasible_level = min(self.feasible_level, outcome.violations.min())
 
     def _cool(self, length: int, is_last: bool) -> Generator[Round, Outcome, Outcome]:
         """Fresh chains, by the method that did best last time, after a shorter try of the other."""
@@ -136,10 +143,12 @@ class Strategy:
         return (yield from run[self.leader](length, share)) if undecided and is_last else outcome
 
     def _anneal(self, length: int, share: float | None) -> Generator[Round, Outcome, Outcome]:
-        # The last stages only quench, and merging needs the chains to end different.
+        # Selection at full strength from the start would soon leave 32 chains one ancestor. The
+        # last stages have none, since merging needs the chains to end different.
         selection = np.zeros(STAGES)
         if not self.problem.plain:
-            selection[4:-4:4] = _SELECTION * np.diff(self.cooling[:-4:4])
+            rises = np.diff(self.cooling[:-4:4])
+            selection[4:-4:4] = rises * np.linspace(0.05, 1, len(rises))
         planned = Round(self.annealing, self.cooling, length, selection=selection, share=share)
         outcome = yield from self._run(planned)
         if not self._holds(outcome):  # slower cooling finds the gaps in a penalty
@@ -169,10 +178,11 @@ class Strategy:
 
     def _converged(self, agreements: list[float]) -> bool:
         """Whether fresh chains keep finding the best state, or nothing has helped for long."""
-        for count, least in (3, 0.75), (7, 0.1):
+        for count, least in [] if self.eager else [(3, 0.75), (7, 0.1)]:
             if len(agreements) >= count and min(agreements[-count:]) >= least:
                 return True
-        stale = self.spent >= 8 * self.spent_at_best
-        if stale and self.spent * self.problem.sweep_seconds >= 2:
+        # The clock decides only where the guess of a sweep's cost is far too low.
+        long_enough = self.spent * self.problem.sweep_seconds >= 2 or self.seconds >= 10
+        if long_enough and self.spent >= 8 * self.spent_at_best:
             return True
         return self.seconds >= _LONGEST_SECONDS

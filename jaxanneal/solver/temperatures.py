@@ -34,7 +34,8 @@ def survey_betas(model: Model) -> np.ndarray:
 
 def hurried_betas(model: Model) -> np.ndarray:
     """The range that suits most problems, for when there is no time to survey."""
-    return np.append(np.geomspace(*survey_betas(model)[[8, 22]], STAGES - 1), np.inf)
+    betas = survey_betas(model)
+    return np.append(np.geomspace(betas[8], betas[22], STAGES - 1), np.inf)
 
 
 def read_stage(beta: float, before: Look, after: Look, problem: Problem) -> Reading:

@@ -9,7 +9,7 @@ import pytest
 import jaxanneal as ja
 from jaxanneal.solver import budget, temperatures
 from jaxanneal.solver.islands import Islands, Leg
-from jaxanneal.solver.problem import ANNEALING, BIFURCATION, as_problem
+from jaxanneal.solver.problem import ANNEALING, BIFURCATION, Problem, as_problem
 from jaxanneal.solver.strategy import Strategy
 from tests.solver.problems import assignment, glass, model_m, planted
 from tests.support import gibbs_mean
@@ -134,7 +134,7 @@ def test_resampling_weighs_chains_by_their_energy():
     # Both starts are local minima, so only resampling can change their shares.
     starts = np.pad([[-1, 1, 1, -1], [1, -1, -1, 1]], ((0, 0), (0, 252))).astype(np.int8)
     islands.start(0, 0, np.random.default_rng(0).permutation(starts.repeat(960, axis=0)))
-    islands.advance(0, [Leg(1, np.inf, 0.3)])
+    islands.advance(0, [Leg(3, np.inf, 0), Leg(1, np.inf, 0.3)])
     share = np.mean(model.energy(islands.look().current.states[:, :4]) == -8)
     assert share == pytest.approx(1 / (1 + math.exp(-0.3 * 3.5)), abs=0.05)
 
@@ -145,6 +145,21 @@ def test_the_time_limit_is_used_and_kept(clock, per_sweep):
     result = ja.solve(glass(200), time_limit=2, seed=0)
     assert result.stop_reason == "time_limit"
     assert 1.8 <= result.seconds <= 2.2
+
+
+def test_a_slow_feasible_cannot_overrun_the_limit(clock):
+    def slowly(state):
+        clock.now += 0.05
+        return state[0] == state[1]
+
+    assert ja.solve(glass(200), time_limit=2, feasible=slowly, seed=0).seconds <= 2.2
+
+
+def test_the_accelerators_kernels_search_too(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(Problem, "lanes", 64)
+    model, least = planted(10)
+    assert ja.solve(model, num_sweeps=3000, target=least, seed=0).energy == least
 
 
 def test_no_time_still_gives_a_state():
