@@ -35,6 +35,8 @@ _CLASSES = {
     "network_routing": "jaxanneal.network.routing:Routing",
     "network_events": "jaxanneal.network.events:Events",
     "network_optimum": "jaxanneal.network.results:Optimum",
+    "network_route_model": "jaxanneal.network.route_model:RouteModel",
+    "network_route_choice": "jaxanneal.network.route_choice:RouteChoice",
     "network_trajectory": "jaxanneal.network.results:Trajectory",
 }
 

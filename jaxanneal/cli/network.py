@@ -1,5 +1,6 @@
 """`jaxanneal network`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,13 +22,19 @@ def network(
         float | None,
         typer.Option(metavar="TIME", help="Give the dynamics up to this time, not the optimum."),
     ] = None,
+    time_limit: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Search this long among candidate routes."),
+    ] = None,
+    seed: common.Seed = None,
     out: common.Out = None,
     plot: common.Plot = None,
     as_json: common.Json = False,
 ) -> None:
-    """Share bandwidth: the best rates and link prices. --plot draws the dynamics."""
+    """Share bandwidth: the best routes, rates and link prices. --plot draws the dynamics."""
     common.prepare(file, out=out, plot=plot)
-    from jaxanneal.network import examples, optimum, read
+    from jaxanneal import checks
+    from jaxanneal.network import RouteModel, choose_routes, examples, optimum, read
 
     if file in examples.EXAMPLES:
         scenario = examples.example_scenario(file)
@@ -37,11 +44,25 @@ def network(
         raise ValueError(
             f"{file} is neither a file nor an example ({', '.join(examples.EXAMPLES)})"
         )
-    net = scenario.network
+    if until is not None and not checks.number("--until", until) > 0:
+        raise ValueError(f"--until must be positive, got {until:g}")
+    choice, extra = None, {}
     try:
-        result: Any = optimum(net) if until is None else scenario.simulate(until)
-        common.report(result, as_json, out, network=str(net), flows=net.flows, links=net.links)
+        if isinstance(scenario.model, RouteModel):
+            choice = choose_routes(scenario.model, time_limit=time_limit, seed=seed)
+            scenario = replace(scenario, model=choice.network)
+            # The keys of an optimum are at the top of the JSON, with candidates as without.
+            extra = common.plain(choice.optimum) if until is None else {"seed": choice.seed}
+            extra["routes"] = choice.routes
+            if until is not None and not as_json:
+                print(choice, end="\n\n")
+        net = scenario.network
+        result: Any = (choice or optimum(net)) if until is None else scenario.simulate(until)
+        extra |= {"network": str(net), "flows": net.flows, "links": net.links}
+        common.report(result, as_json, out, **extra)
         if plot is not None:
             (scenario.simulate() if until is None else result).plot(plot)
     except RuntimeError as error:
         raise ValueError(str(error)) from None
+    if choice is not None and choice.stop_reason == "interrupted":
+        raise typer.Exit(130)

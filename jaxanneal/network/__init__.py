@@ -14,14 +14,19 @@ from jaxanneal.network.examples import example
 from jaxanneal.network.model import Network
 from jaxanneal.network.optimize import maximize, optimum
 from jaxanneal.network.results import Optimum, Trajectory
+from jaxanneal.network.route_choice import RouteChoice, choose_routes
+from jaxanneal.network.route_model import RouteModel
 from jaxanneal.network.scenario import Scenario, read
 
 __all__ = [
     "Network",
     "Optimum",
+    "RouteChoice",
+    "RouteModel",
     "Scenario",
     "Trajectory",
     "alpha_fair_utility",
+    "choose_routes",
     "custom",
     "example",
     "linear_utility",

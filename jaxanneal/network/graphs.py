@@ -1,12 +1,13 @@
 """Shortest-path routes through a NetworkX graph."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from jaxanneal.network.curves import Curve
+from jaxanneal.network.binding import as_curve
+from jaxanneal.network.curves import Curve, quadratic_cost
 from jaxanneal.network.names import Names
 from jaxanneal.network.routing import Routing
 
@@ -27,8 +28,9 @@ def attribute(graph: Any, links: Names, name: str) -> list:
     return values
 
 
-def with_attributes(cost: Curve, graph: Any, links: Names) -> Curve:
+def with_attributes(cost: Any, graph: Any, links: Names) -> Curve:
     """`cost`, with strings read as edge attributes, and undirected edges named either way round."""
+    cost = as_curve(quadratic_cost() if cost is None else cost, "cost")
 
     def resolve(given: Any) -> Any:
         if isinstance(given, str):
@@ -53,18 +55,8 @@ def shortest_routes(
     """One flow for each (source, target) of `demands`, a list or a dict of them."""
     from scipy.sparse.csgraph import dijkstra
 
-    pairs = list(demands.values() if isinstance(demands, Mapping) else demands)
-    flows = Names("flow", tuple(demands) if isinstance(demands, Mapping) else range(len(pairs)))
-    if not pairs:
-        raise ValueError("a network needs at least one flow")
-    nodes = Names("node", tuple(graph))
-    sources, targets = _ends(pairs, flows, nodes)
-    flows.refuse(sources == targets, "the route of {} is empty: its source is its target")
-    lengths = links.spread(
-        1 if length is None else attribute(graph, links, length),
-        "length",
-        "finite and not negative",
-    )
+    nodes, lengths = Names("node", tuple(graph)), _lengths(graph, links, length)
+    flows, sources, targets = _ends(demands, nodes)
     arc_keys, arc_links = _shortest_arcs(links, nodes, lengths, graph.is_directed())
     size = len(nodes)
     arcs = scipy.sparse.csr_array((lengths[arc_links], np.divmod(arc_keys, size)), (size, size))
@@ -82,7 +74,7 @@ def shortest_routes(
             before = parents[root_of[walking] - first, here].astype(np.int64)
             if (before < 0).any():
                 lost = walking[before.argmin()]
-                raise ValueError(f"{flows[lost]} has no path between the nodes {pairs[lost]!r}")
+                raise _no_path(flows[lost], nodes, sources[lost], targets[lost])
             hop_flows.append(walking.astype(np.int32))
             hop_links.append(arc_links[np.searchsorted(arc_keys, before * size + here)])
             goes_on = before != sources[walking]
@@ -93,7 +85,58 @@ def shortest_routes(
     return Routing(flow[order], link[order], np.ones(len(flow)), len(flows), len(links)), flows
 
 
-def _ends(pairs: list, flows: Names, nodes: Names) -> np.ndarray:
+def candidate_routes(
+    graph: Any, links: Names, demands: Any, length: str | None, count: int
+) -> dict[Hashable, list[list]]:
+    """For each demand, up to `count` shortest paths without loops, by Yen's algorithm."""
+    from scipy.sparse.csgraph import yen
+
+    nodes, lengths = Names("node", tuple(graph)), _lengths(graph, links, length)
+    flows, sources, targets = _ends(demands, nodes)
+    # A node in the middle of each link tells parallel links apart.
+    (tails, heads), middles = _link_ends(links, nodes), len(nodes) + np.arange(len(links))
+    ends = np.array([np.append(tails, middles), np.append(middles, heads)], np.int32)
+    ends = ends if graph.is_directed() else np.hstack([ends, ends[::-1]])
+    size = len(nodes) + len(links)
+    arcs = scipy.sparse.csr_array((np.resize(lengths, ends.shape[1]), tuple(ends)), (size, size))
+
+    def route(parents: np.ndarray, here: int) -> list:
+        backwards = []
+        while (middle := parents[here]) >= 0:
+            backwards.append(links.labels[middle - len(nodes)])
+            here = parents[middle]
+        return backwards[::-1]
+
+    candidates = {}
+    for flow, (source, target) in enumerate(zip(sources.tolist(), targets.tolist(), strict=True)):
+        _, paths = yen(arcs, source, target, count, return_predecessors=True)
+        if not len(paths):
+            raise _no_path(flows[flow], nodes, source, target)
+        candidates[flows.labels[flow]] = [route(parents, target) for parents in paths]
+    return candidates
+
+
+def _no_path(flow: str, nodes: Names, source: int, target: int) -> ValueError:
+    pair = nodes.labels[source], nodes.labels[target]
+    return ValueError(f"{flow} has no path between the nodes {pair!r}")
+
+
+def _lengths(graph: Any, links: Names, length: str | None) -> np.ndarray:
+    given = 1 if length is None else attribute(graph, links, length)
+    return links.spread(given, "length", "finite and not negative")
+
+
+def _link_ends(links: Names, nodes: Names) -> np.ndarray:
+    ends = [[nodes.positions[node] for node in edge[:2]] for edge in links.labels]
+    return np.array(ends, np.int64).reshape(-1, 2).T
+
+
+def _ends(demands: Any, nodes: Names) -> tuple[Names, np.ndarray, np.ndarray]:
+    """The flows of `demands`, with the positions of their sources and targets."""
+    pairs = list(demands.values() if isinstance(demands, Mapping) else demands)
+    flows = Names("flow", tuple(demands) if isinstance(demands, Mapping) else range(len(pairs)))
+    if not pairs:
+        raise ValueError("a network needs at least one flow")
     ends = []
     for position, pair in enumerate(pairs):
         try:
@@ -104,15 +147,16 @@ def _ends(pairs: list, flows: Names, nodes: Names) -> np.ndarray:
         except (TypeError, ValueError):
             message = f"{flows[position]} must be a pair (source, target), got {pair!r}"
             raise ValueError(message) from None
-    return np.array(ends).T
+    sources, targets = np.array(ends).T
+    flows.refuse(sources == targets, "the route of {} is empty: its source is its target")
+    return flows, sources, targets
 
 
 def _shortest_arcs(
     links: Names, nodes: Names, lengths: np.ndarray, is_directed: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sorted keys tail × nodes + head, each with the shortest of the links that join the two."""
-    ends = [[nodes.positions[node] for node in edge[:2]] for edge in links.labels]
-    tails, heads = np.array(ends, np.int64).reshape(-1, 2).T
+    tails, heads = _link_ends(links, nodes)
     keys = tails * len(nodes) + heads
     if not is_directed:
         keys = np.concatenate([keys, heads * len(nodes) + tails])

@@ -84,7 +84,6 @@ class Network(Storable):
         place of a cost parameter is an edge attribute too, as in `mm1_cost("capacity")`.
         """
         links = graphs.edges_of(graph)
-        cost = as_curve(quadratic_cost() if cost is None else cost, "cost")
         cost = graphs.with_attributes(cost, graph, links)
         routing, flows = graphs.shortest_routes(graph, links, demands, length)
         utility = log_utility() if utility is None else utility

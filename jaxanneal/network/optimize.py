@@ -10,7 +10,7 @@ import numpy as np
 from jaxanneal import checks
 from jaxanneal.network.interior_point import follow_central_path
 from jaxanneal.network.model import Network
-from jaxanneal.network.names import has_tracers
+from jaxanneal.network.names import Names, has_tracers
 from jaxanneal.network.problem import Problem, Solution
 from jaxanneal.network.results import Optimum
 
@@ -25,7 +25,7 @@ def maximize(problem: Problem, tolerance: Any = None) -> Solution:
     """
     if tolerance is None:
         tolerance = 1e-9 if jnp.result_type(float) == jnp.float64 else 1e-4
-    if not _has_demand(problem):
+    if not has_demand(problem):
         return follow_central_path(problem, tolerance)
 
     from jaxanneal.network.price_iteration import iterate_prices  # Loads optax.
@@ -55,11 +55,7 @@ def optimum(
         problem = jax.device_put(problem)
         if absent:
             problem = problem.restricted(~np.isin(np.arange(len(flows)), absent))
-        flows.refuse(
-            _runs_away(problem),
-            "V has no maximum: {} gains by sending more at any rate, as the price of its route "
-            "never exceeds its marginal utility",
-        )
+        check_bounded(problem, flows)
         solution = jax.tree.map(np.array, maximize(problem, tolerance))
         if not solution.converged:
             raise RuntimeError(_failure(network, problem, solution, tolerance))
@@ -80,13 +76,22 @@ def check_network(network: Any) -> None:
         raise TypeError(f"network must be a Network, got {type(network).__name__}")
 
 
+def check_bounded(problem: Problem, flows: Names, route: str = "its route") -> None:
+    flows.refuse(
+        _runs_away(problem),
+        f"V has no maximum: {{}} gains by sending more at any rate, as the price of {route} "
+        "never exceeds its marginal utility",
+    )
+
+
 def check_tolerance(tolerance: Any, least: float) -> float:
     if (tolerance := checks.number("tolerance", tolerance, least)) > 0.1:
         raise ValueError(f"tolerance must be at most 0.1, got {tolerance:g}")
     return tolerance
 
 
-def _has_demand(problem: Problem) -> bool:
+def has_demand(problem: Problem) -> bool:
+    """Whether each flow answers a price with a rate in closed form."""
     formula, parameters = problem.utility.formula, problem.utility.parameters
     if formula == "alpha_fair":
         return has_tracers(parameters["alpha"]) or bool((np.asarray(parameters["alpha"]) > 0).all())

@@ -34,11 +34,15 @@ class Optimum(storage.Storable):
     network: Network
 
     def __repr__(self) -> str:
+        return self.summary()
+
+    def summary(self, most_flows: int = _MAX_ROWS, **more: Sequence[str]) -> str:
+        """What it prints, with `more` columns in the table of the flows."""
         return "\n\n".join(
             [
                 f"{self.network}\nV = {self.value:.10g}, with a relative KKT residual of "
                 f"{self.kkt_residual:.1e}",
-                _table(self.network.flow_names, {"rate": self.rates}),
+                _table(self.network.flow_names, {"rate": self.rates, **more}, most_flows),
                 _table(self.network.link_names, {"load": self.loads, "price": self.prices}),
             ]
         )
@@ -106,8 +110,11 @@ class Trajectory(storage.Storable):
         return [np.asarray(array).reshape(-1, *array.shape[-2:]) for array in arrays]
 
 
-def _table(names: Names, columns: dict[str, np.ndarray]) -> str:
-    shown = range(min(len(names), _MAX_ROWS))
-    rows = [[names.labels[i], *(f"{column[i]:.7g}" for column in columns.values())] for i in shown]
+def _table(names: Names, columns: dict[str, Any], most: int = _MAX_ROWS) -> str:
+    def cell(value: Any) -> str:
+        return value if isinstance(value, str) else f"{value:.7g}"
+
+    shown = range(min(len(names), most))
+    rows = [[names.labels[i], *(cell(column[i]) for column in columns.values())] for i in shown]
     more = f"\nand {len(names) - len(rows):,} more" if len(names) > len(rows) else ""
     return text.table([names.noun, *columns], rows) + more

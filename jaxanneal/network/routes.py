@@ -21,8 +21,8 @@ def parse_routes(
     if scipy.sparse.issparse(routes):
         if routes.ndim != 2 or routes.dtype.kind not in "biuf":
             raise TypeError("routes must be a real matrix with a row for each flow")
-        flow_names = _names("flow", flows, routes.shape[0])
-        link_names = _names("link", links, routes.shape[1])
+        flow_names = counted_names("flow", flows, routes.shape[0])
+        link_names = counted_names("link", links, routes.shape[1])
         if routes.nnz < len(flow_names):  # Before a row index of that length is allocated.
             rows = np.unique(routes.tocoo().row)
             empty = np.count_nonzero(rows == np.arange(len(rows)))
@@ -36,12 +36,12 @@ def parse_routes(
         if flows is not None:
             raise ValueError("flows cannot be given with a dict of routes, whose keys name them")
         flows, routes = tuple(routes), routes.values()
-    routes = _as_list(routes, "routes must be a list of link lists, a dict or a sparse matrix")
-    flow_names = _names("flow", flows, len(routes))
+    routes = as_list(routes, "routes must be a list of link lists, a dict or a sparse matrix")
+    flow_names = counted_names("flow", flows, len(routes))
     routes = [
         route
         if isinstance(route, list)
-        else _as_list(route, f"the route of {flow_names[position]} must be a list of links")
+        else as_list(route, f"the route of {flow_names[position]} must be a list of links")
         for position, route in enumerate(routes)
     ]
     hops = list(chain.from_iterable(routes))
@@ -76,7 +76,7 @@ def parse_routes(
     return routing, flow_names, link_names
 
 
-def _as_list(items: Any, requirement: str) -> list:
+def as_list(items: Any, requirement: str) -> list:
     if isinstance(items, Mapping) or not _is_iterable(items):
         raise TypeError(f"{requirement}, got {items!r:.60}")
     if hasattr(items, "dtype"):
@@ -90,7 +90,7 @@ def _is_iterable(value: Any) -> bool:
     return np.iterable(value) and not isinstance(value, str | bytes)
 
 
-def _names(noun: str, labels: Any, count: int) -> Names:
+def counted_names(noun: str, labels: Any, count: int) -> Names:
     names = distinct(noun, range(count) if labels is None else labels)
     if len(names) != count:
         raise ValueError(f"routes has {count} {noun}s, but {noun}s has {len(names)} names")

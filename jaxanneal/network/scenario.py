@@ -5,6 +5,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,11 @@ from jaxanneal.network.curves import Curve
 from jaxanneal.network.dynamics import simulate
 from jaxanneal.network.events import parse_events
 from jaxanneal.network.model import Network
+from jaxanneal.network.names import Names
 from jaxanneal.network.optimize import optimum
 from jaxanneal.network.results import Trajectory
+from jaxanneal.network.route_choice import choose_routes
+from jaxanneal.network.route_model import RouteModel
 
 MAX_FILE_BYTES = 2**28
 
@@ -40,10 +44,17 @@ _POINTS = 401
 class Scenario:
     """Everything that `simulate` needs but the times."""
 
-    network: Network
+    model: Network | RouteModel  # the latter if a flow lists candidate routes
     initial_rates: np.ndarray
     joins: dict[str, Any]
     leaves: dict[str, Any]
+
+    @cached_property
+    def network(self) -> Network:
+        """The network; of candidate routes it has those that `choose_routes` finds with seed 0."""
+        if isinstance(self.model, Network):
+            return self.model
+        return choose_routes(self.model, seed=0).network
 
     def simulate(self, until: float | None = None) -> Trajectory:
         """The dynamics, on times fit for a figure; by default until they have about settled."""
@@ -97,15 +108,13 @@ def from_document(document: Any) -> Scenario:
     defaults = _UTILITIES[utility] | _COSTS[cost] | _MOTION
     defaults |= _keys(document.get("defaults", {}), "defaults", defaults)
 
-    flow_keys = ["route", *_UTILITIES[utility], *_MOTION, "joins", "leaves"]
+    flow_keys = ["route", "routes", *_UTILITIES[utility], *_MOTION, "joins", "leaves"]
     flows = {
-        name: _keys(
-            {"route": flow} if isinstance(flow, list) else flow, f"flow {name!r}", flow_keys
-        )
+        name: _keys(_spelled_out(flow), f"flow {name!r}", flow_keys)
         for name, flow in _table(document.get("flows", {}), "flows").items()
     }
-    routes = {name: _route(flow.get("route"), name) for name, flow in flows.items()}
-    used: dict = {link: {} for route in routes.values() for link in route}
+    candidates = {name: _candidates(flow, name) for name, flow in flows.items()}
+    used: dict = {link: {} for own in candidates.values() for route in own for link in route}
     links = {
         name: _keys(link, f"link {name!r}", _COSTS[cost])
         for name, link in _table(document.get("links", used), "links").items()
@@ -119,21 +128,42 @@ def from_document(document: Any) -> Scenario:
                 raise ValueError(f"{key} of {noun} {name!r} must be a number; {found}")
         return values
 
-    network = Network(
-        routes,
+    has_choice = any(len(own) != 1 for own in candidates.values())
+    model = (RouteModel if has_choice else Network)(
+        candidates if has_choice else {name: own[0] for name, own in candidates.items()},
         Curve(utility, {key: column(flows, "flow", key) for key in _UTILITIES[utility]}),
         Curve(cost, {key: column(links, "link", key) for key in _COSTS[cost]}),
         column(flows, "flow", "gain"),
         links=list(links),
     )
-    names = network.flow_names
+    names = Names("flow", tuple(flows))
     start = names.spread(column(flows, "flow", "start"), "start", "finite and not negative")
     joins, leaves = (
         {name: flow[key] for name, flow in flows.items() if key in flow}
         for key in ("joins", "leaves")
     )
     parse_events(joins, leaves, names)
-    return Scenario(network, start, joins, leaves)
+    return Scenario(model, start, joins, leaves)
+
+
+def _spelled_out(flow: Any) -> Any:
+    """A bare list is a route, or a list of them."""
+    if not isinstance(flow, list):
+        return flow
+    return {"routes" if flow and isinstance(flow[0], list) else "route": flow}
+
+
+def _candidates(entry: dict, flow: str) -> list[list[str]]:
+    if "routes" not in entry:
+        return [_route(entry.get("route"), flow)]
+    if "route" in entry:
+        raise ValueError(f"flow {flow!r} has both route and routes")
+    routes = entry["routes"]
+    if not isinstance(routes, list) or not all(isinstance(route, list) for route in routes):
+        raise ValueError(
+            f"routes of flow {flow!r} must be a list of link lists; got {checks.describe(routes)}"
+        )
+    return [_route(route, flow) for route in routes]
 
 
 def _route(links: Any, flow: str) -> list[str]:

@@ -67,6 +67,10 @@ def test_files_read_alike(tmp_path, name, content):
         ('{"flows": {"a": [1]}, "links": {"1": {"capacity": 2}}}', "link '1'.*got 'capacity'"),
         ('{"flows": {"a": [1]}, "cost": "mm1"}', "capacity of link '1'.*missing"),
         ('{"flows": {"a": [1]}, "utility": "cubic"}', "utility must be one of"),
+        ('{"flows": {"a": {"routes": [1, 2]}}}', "routes of flow 'a' must be a list of link lists"),
+        ('{"flows": {"a": {"routes": []}}}', "flow 'a' has no candidate"),
+        ('{"flows": {"a": {"routes": [[1]], "route": [1]}}}', "both route and routes"),
+        ('{"flows": {"a": [[1], []]}}', r"flow 'a' \(candidate 1\) is empty"),
         ('{"flows": [[1]]}', "flows must be a table"),
         ("{}", "at least one flow"),
         ('{"flows":\n oops}', "line 2"),
@@ -126,11 +130,14 @@ def test_command_gives_the_optimum_of_an_example(command, tmp_path):
 
 
 def test_command_follows_and_draws_the_dynamics_of_a_file(command, path, tmp_path):
+    until = nw.read(path).simulate().times[-1]  # The other tests have compiled for these times.
     status, out, err = command(
-        "network", path, "--until", 30, "--json", "--plot", tmp_path / "a.svg"
+        "network", path, "--until", until, "--json", "--plot", tmp_path / "a.svg"
     )
     assert (status, err) == (0, "")
-    np.testing.assert_allclose(json.loads(out)["rates"][-1], SHARED, rtol=1e-6)
+    times, rates = (json.loads(out)[key] for key in ("times", "rates"))
+    assert times[-1] == until
+    np.testing.assert_allclose(rates[np.searchsorted(times, 30)], SHARED, rtol=1e-6)
     assert "contours" in (tmp_path / "a.svg").read_text()
 
 
