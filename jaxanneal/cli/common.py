@@ -21,15 +21,20 @@ CheckpointPath = Annotated[
 ]
 
 
-def prepare(*inputs: Path | str | None, out: Path | None = None, plot: Path | None = None) -> None:
+def prepare(
+    *inputs: Path | str | None,
+    out: Path | None = None,
+    plot: Path | None = None,
+    csv: Path | None = None,
+) -> None:
     """Check, before the run, that the outputs can be written and would replace none of `inputs`."""
     from jaxanneal import storage
 
-    paths = [Path(path).resolve() for path in (*inputs, out, plot) if path is not None]
+    paths = [Path(path).resolve() for path in (*inputs, out, plot, csv) if path is not None]
     if repeated := [path for path in paths if paths.count(path) > 1]:
         raise ValueError(f"{repeated[0]} is named twice, and one use would overwrite the other")
-    if out is not None:
-        storage.check_writable(out)
+    for path in filter(None, (out, csv)):
+        storage.check_writable(path)
     if plot is not None:
         from jaxanneal.plot import check_path
 
@@ -48,7 +53,12 @@ def _keep_compiled_code() -> None:
 
 
 def report(
-    result: Any, as_json: bool, out: Path | None = None, plot: Path | None = None, **extra: Any
+    result: Any,
+    as_json: bool,
+    out: Path | None = None,
+    plot: Path | None = None,
+    csv: Path | None = None,
+    **extra: Any,
 ) -> None:
     """Save and print `result`, then draw it. `extra` adds fields to the JSON."""
     import jax
@@ -58,6 +68,8 @@ def report(
     try:
         if out is not None:
             result.save(out)
+        if csv is not None:
+            result.to_csv(csv)
     finally:  # neither a full disk nor a closed pipe may cost the other copy of the result
         print(json.dumps(plain(result) | plain(extra), allow_nan=False) if as_json else result)
     if plot is not None:

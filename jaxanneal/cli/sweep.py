@@ -1,6 +1,7 @@
 """`jaxanneal sweep`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -18,10 +19,13 @@ def sweep(
     steps: Annotated[int, typer.Option(min=1, help="Steps of each chain.")] = 1000,
     observable: Annotated[
         str | None,
-        typer.Option(help="magnetization, energy or state. [default: magnetization, if binary]"),
+        typer.Option(
+            help="magnetization, energy, state or overlap. [default: magnetization, if binary]"
+        ),
     ] = None,
     n0: Annotated[float, typer.Option(help="The offset in β = γ log(n + n0).")] = 0,
     kernel: Annotated[str | None, typer.Option(help="gibbs or metropolis.")] = None,
+    replicas: Annotated[int, typer.Option(min=1, help="Copies in a chain, for the overlap.")] = 1,
     format: models.Format = None,
     instance: models.Instance = None,
     maximize: models.Maximize = None,
@@ -29,6 +33,9 @@ def sweep(
     seed: common.Seed = None,
     out: common.Out = None,
     plot: common.Plot = None,
+    csv: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Save every γ and n as a table.")
+    ] = None,
     checkpoint: common.CheckpointPath = None,
     memory_limit: Annotated[
         float | None, typer.Option(metavar="BYTES", help="Such as 8e9. [default: what is free]")
@@ -37,7 +44,7 @@ def sweep(
 ) -> None:
     """Anneal many chains at each γ, and show how the variance of their time average decays."""
     values = None if gammas is None else common.numbers("--gammas", gammas)
-    common.prepare(model, checkpoint, out=out, plot=plot)
+    common.prepare(model, checkpoint, out=out, plot=plot, csv=csv)
     result = ja.gamma_sweep(
         models.load_model(model, format, instance, maximize, colors),
         values,
@@ -46,10 +53,13 @@ def sweep(
         observable=observable,
         n0=n0,
         kernel=kernel,
+        replicas=replicas,
         seed=seed,
         checkpoint=checkpoint,
         memory_limit=memory_limit,
     )
-    common.report(result, as_json, out, plot, laws=result.laws, exponent=result.exponent())
+    derived: dict[str, Any] = {"laws": result.laws, "further_laws": result.further_laws}
+    derived |= {"exponent": result.exponent(), "predicted_exponent": result.predicted_exponent()}
+    common.report(result, as_json, out, plot, csv, **derived)
     if result.interrupted:
         raise typer.Exit(130)

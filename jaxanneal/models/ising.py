@@ -70,7 +70,8 @@ def maxcut(graph: Any) -> Quadratic:
     if hasattr(graph, "nodes") and hasattr(graph, "edges"):
         edges: dict[tuple[Hashable, Hashable], float] = defaultdict(float)
         for u, v, weight in graph.edges(data="weight", default=1):
-            edges[u, v] += checks.number(f"the weight of edge {(u, v)!r}", weight)
+            plain = isinstance(weight, int | float)
+            edges[u, v] += weight if plain else checks.number(f"graph[{(u, v)!r}]", weight)
         return cut_of(terms.read_couplings("graph", edges, graph.nodes))
     couplings = terms.read_couplings("graph", graph)
     return cut_of(couplings if isinstance(graph, Mapping) else one_triangle(couplings))

@@ -19,6 +19,7 @@ from pathlib import Path
 SUITES = [
     "sampling",
     "scaling",
+    "corners",
     "models",
     "formats",
     "exact",

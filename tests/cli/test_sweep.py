@@ -22,7 +22,9 @@ def test_the_table_the_json_and_the_file_agree_with_python(command, tmp_path):
     assert "strong law" in table
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
     np.testing.assert_array_equal(ja.load(tmp_path / "a.npz").variance, expected.variance)
-    printed = json.loads(command(*JOB, "--json")[1])
+    printed = json.loads(command(*JOB, "--json", "--csv", tmp_path / "a.csv")[1])
+    table = np.genfromtxt(tmp_path / "a.csv", delimiter=",", names=True, usecols=["variance"])
+    np.testing.assert_array_equal(table["variance"], expected.variance.ravel())
     assert printed["variance"] == expected.variance.tolist()
     assert (printed["seed"], printed["laws"]) == (1, expected.laws)
 
