@@ -223,12 +223,16 @@ def _range_of(model: Quadratic) -> list[float]:
 
 
 def _with_starts(
-    sampler: dimod.Initialized, bqm: dimod.BinaryQuadraticModel, *arguments: Any
+    sampler: dimod.Initialized, bqm: dimod.BinaryQuadraticModel, states: Any, *arguments: Any
 ) -> tuple[Quadratic, np.ndarray]:
     """The model, and in its order and values the states that `parse_initial_states` makes."""
+    if states is not None and not isinstance(states, dimod.SampleSet):
+        values, labels = dimod.as_samples(states)
+        # dimod turns bits into spins in place, which Booleans and unsigned types cannot hold.
+        states = values.astype(np.promote_types(values.dtype, np.int8)), labels
     # dimod works out the energy of every start, which takes no time without the biases.
     bare = dimod.BinaryQuadraticModel(dict.fromkeys(bqm.variables, 0), {}, 0, bqm.vartype)
-    given = sampler.parse_initial_states(bare, *arguments).initial_states
+    given = sampler.parse_initial_states(bare, states, *arguments).initial_states
     model = from_bqm(bqm, tuple(given.variables))
     return model, model.check_states("initial_states", given.record.sample)
 

@@ -136,6 +136,12 @@ def test_zero_sweeps_return_the_starts_by_label_and_in_order(dtype):
     assert as_bits.record.sample.tolist() == [[0, 0, 1], [0, 1, 0]]
 
 
+@pytest.mark.parametrize("dtype", [bool, np.uint8])
+def test_bits_of_any_type_start_a_spin_model(dtype):
+    samples = anneal(M, initial_states=np.array([1, 0, 1, 1], dtype), num_sweeps=0)
+    assert samples.record.sample.tolist() == [[1, -1, 1, 1]]
+
+
 def test_generators_make_up_for_missing_starts():
     starts = np.array([[1] * 64, [-1] * 64], np.int8)
 

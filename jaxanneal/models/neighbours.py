@@ -61,16 +61,19 @@ def lay_out(
 
     # Sorting each end's row with its place in the low bits is much faster than a stable argsort.
     ends = rows.take(pairs.ravel())
-    places = ends.astype(np.int64) << 32 | np.arange(2 * num_edges)
+    places = np.left_shift(ends, 32, dtype=np.int64)
+    places |= np.arange(2 * num_edges, dtype=np.int32)
     places.sort()
     places = places.astype(np.int32)
     gaps = lengths[:num_sites] * group - degrees
-    slots = (gaps.cumsum() - gaps).repeat(degrees) + np.arange(2 * num_edges)
+    slots = (gaps.cumsum() - gaps).repeat(degrees)
+    slots += np.arange(2 * num_edges, dtype=np.int32)
     used = int(starts[-1])
     num_groups = padded_size(used, FEWEST_SLOTS // group) if padded else round_up_size(used)
     others = np.zeros((num_groups, group), np.uint32)
     edges = np.full(others.shape, num_edges, np.int32)
-    others.ravel()[slots], edges.ravel()[slots] = ends.take(places ^ 1), places >> 1
+    others.ravel()[slots] = ends[places ^ 1]
+    edges.ravel()[slots] = places >> 1
     buckets = () if padded else find_buckets(colours[sites], lengths)
     return Neighbours(sites, rows, starts, others, np.uint32(num_sites), buckets, padded), edges
 

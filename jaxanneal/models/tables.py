@@ -55,7 +55,7 @@ def build_tables(
     `padded` tables come in a few sizes and types; see `padded_tables`, and without `colours`,
     `matrix_tables`.
     """
-    num_sites, low, high = len(linear), pairs[:, 0].astype(np.intp), pairs[:, 1].astype(np.intp)
+    num_sites, low, high = len(linear), pairs[:, 0], pairs[:, 1]
 
     def row_sums(values: np.ndarray | None) -> np.ndarray:
         return np.bincount(low, values, num_sites) + np.bincount(high, values, num_sites)
@@ -85,7 +85,7 @@ def build_tables(
     for limb in fixed.limbs:
         by_edge = np.zeros(len(pairs) + 1, weight_type)
         by_edge[:-1] = limb[num_sites:]
-        limb_weights.append(by_edge.take(edges))
+        limb_weights.append(by_edge[edges])
         bias = limb[:num_sites] - row_sums(limb[num_sites:]) if spins else limb[:num_sites]
         biases.append(np.zeros(len(graph.sites), np.int32))
         biases[-1][:num_sites] = bias.take(graph.sites[:num_sites])
