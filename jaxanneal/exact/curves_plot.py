@@ -55,7 +55,8 @@ def draw_moments(
     if drawn.size:
         spread.plot([], [], "--", color="0.4", lw=1, label="predicted slope, as n → ∞")
     if result.limit is not None:
-        centre.axhline(np.asarray(result.limit)[entry], color="0.4", ls="-.", lw=1, label="π_∞(f)")
+        limit = np.asarray(result.limit)[entry]
+        centre.axhline(limit, color="0.4", ls="-.", lw=1, label="$π_∞(f)$")
 
 
 def finish_sweep(
@@ -66,6 +67,7 @@ def finish_sweep(
         f"{further}; Gantert: {law}" if further else law
         for law, further in zip(result.laws, result.further_laws, strict=True)
     ]
+    laws = [law.replace("X_n", "$X_n$") for law in laws]
     handles: list[Any] = [
         Line2D(
             [], [], color=colour, label=f"γ = {gamma:g}: {law}" if result.constants.cools else law

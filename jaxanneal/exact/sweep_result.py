@@ -72,7 +72,7 @@ class ExactSweep(Curves):
         variances = np.where(self.variance > 0, self.variance, np.nan)[entry]
         curves_plot.draw_moments(self, panels[:2], entry, variances)
         for axes in panels[2:]:
-            curves_plot.draw_by_gamma(self, axes, "distance of $X_n$ from π_∞", self.distance)
+            curves_plot.draw_by_gamma(self, axes, "distance of $X_n$ from $π_∞$", self.distance)
             curves_plot.use_log_scale(axes, self.distance)
         return curves_plot.finish_sweep(self, figure, name, path)
 

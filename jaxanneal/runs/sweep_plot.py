@@ -89,7 +89,7 @@ def plot_paths(
     single.grid(alpha=0.25)
     if tails is not None:
         median, decile = np.quantile(tails, [0.5, 0.9], axis=-1)
-        label = "largest $|A_k$ − π_∞(f)$|$ over the recorded $k ≥ n$"
+        label = "largest $|A_k − π_∞(f)|$ over the recorded $k ≥ n$"
         curves_plot.draw_by_gamma(result, others[0], label, median)
         for row, colour in zip(decile, colours, strict=True):
             others[0].plot(result.n, row, ":", color=colour, lw=1)
