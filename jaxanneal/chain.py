@@ -50,6 +50,11 @@ class Process:
     spread: Spread | None = None
     reports_states: bool = field(default=False, metadata=STATIC)
 
+    @property
+    def is_fused(self) -> bool:
+        """A user's function may hold anything, so with one only the kernel's own sweep is fused."""
+        return bool(self.kernel.fusable and self.observable.tracked and self.built_in_schedule)
+
     def select(self, chains: Any) -> "Process":
         """The process of the chains at the given indices."""
         function = self.observable.function
@@ -69,8 +74,7 @@ class Process:
 
     def advance(self, chains: Chains, now: Clock, stop: Clock) -> Chains:
         """Take the steps after `now`, up to and including `stop`."""
-        # A user's function may hold anything, so then only the kernel's sweep is fused.
-        if self.kernel.fusable and self.observable.tracked and self.built_in_schedule:
+        if self.is_fused:
             return as_one_kernel(Process._loop, self, chains, now, stop)
         return self._loop(chains, now, stop)
 

@@ -92,6 +92,8 @@ class Ensemble:
         )
         held = min(self.batch_size, plan.total_chains)
         self.first_chunk = max(FIRST_CHUNK_UPDATES // (held * max(plan.state_size, 16)), 1)
+        if not plan.process.is_fused:  # a user's function may take any time
+            self.first_chunk = min(self.first_chunk, 8)
         if plan.process.kernel.fault:  # it runs a user's function, which may cost anything
             self.first_chunk = 1
         self.process = self.devices.replicate(plan.process)

@@ -1,0 +1,81 @@
+"""Write the fixtures of the current format version: `python -m tests.stored.make`.
+
+Run this once when the version goes up. The files of released versions must never be written again.
+"""
+
+import signal
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import jaxanneal as ja
+from jaxanneal import storage
+from jaxanneal.driver import loop
+from jaxanneal.models.graph_colouring import GraphColouring
+from jaxanneal.models.terms import read_couplings
+from tests import zoo
+
+TRIANGLE = {("a", 7): 1, (7, ("b", 0)): -0.5, ("a", ("b", 0)): 2}
+RUN = {"num_chains": 4, "seed": 1, "progress": False}
+
+
+def triangle():
+    return ja.ising({"a": 0.25}, TRIANGLE)
+
+
+def glass():
+    return ja.lattice((4, 4, 4), np.sign(np.sin(np.arange(1, 193) ** 2)).reshape(3, 4, 4, 4))
+
+
+# Each takes `checkpoint`, and outlasts its first chunk.
+JOBS = {
+    "sweep": lambda **more: ja.gamma_sweep(
+        triangle(), [0.1], num_steps=2**18, record_at=[10, 2**18], **RUN, **more
+    ),
+    "sample": lambda **more: ja.sample(triangle(), 0.3, num_steps=2**18, burn_in=9, **RUN, **more),
+    "algorithm1": lambda **more: ja.algorithm1(triangle(), 9, 0, max_steps=2**18, **RUN, **more),
+    "solve": lambda **more: ja.solve(glass(), num_sweeps=3000, num_chains=1, seed=1, **more),
+}
+
+
+def one_of_each_kind():
+    nw, model = ja.network, triangle()
+    net = nw.Network({"mail": ["west"], "video": ["west", "east"]})
+    return [
+        *map(zoo.model, ["potts", "polynomial", "terms", "function", "landscape", "custom"]),
+        ja.kuensch(),
+        ja.lattice((8, 8)),
+        ja.tour(coordinates=[[0, 0], [3, 0], [3, 4], [0, 4]]),
+        GraphColouring.of(read_couplings("J", TRIANGLE), 3),
+        ja.gamma_sweep(model, [0.1], num_steps=3, replicas=2, **RUN),
+        ja.sample(model, 0.01, num_steps=50, **RUN),
+        ja.algorithm1(model, 1, 0.5, max_steps=10, **RUN),
+        ja.solve(model, seed=1),
+        ja.exact.gamma_sweep(model, [0.1], num_steps=3),
+        ja.exact.barriers(model),
+        ja.exact.transition_matrix(model, 1),
+        ja.exact.best_schedule(model, 3, iterations=2),
+        ja.exact.partial_sums(ja.kuensch(), num_steps=4),
+        ja.theory.conditions(model, 0.1),
+        nw.optimum(net),
+        nw.simulate(net, 0.1, [0, 1], joins={"mail": 0.5}),
+        nw.choose_routes(
+            nw.RouteModel({"mail": [["west"], ["east"]], "video": [["west"]]}), seed=1
+        ),
+    ]
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).with_name(f"v{storage.FORMAT_VERSION}")
+    folder.mkdir()
+    storage.write(folder / "results.npz", one_of_each_kind())
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with (
+        mock.patch.object(
+            loop.ProgressBar, "update", lambda *_: signal.raise_signal(signal.SIGINT)
+        ),
+        mock.patch.object(loop, "CHUNK_SECONDS", 1e-9),
+    ):
+        for name, job in JOBS.items():
+            job(checkpoint=folder / f"{name}-checkpoint.npz")
