@@ -36,34 +36,30 @@ class FlipLoop(QuadraticSweep):
         return block._replace(sums=sums)
 
     def sweep(self, block: Spins, rule: Rule) -> Spins:
-        return as_one_kernel(FlipLoop._visit_all, self, block, rule)
+        return as_one_kernel(FlipLoop._visit_all, self, block, rule, self.num_rows)
 
-    def _visit_all(self, block: Spins, rule: Any) -> Spins:
+    def _visit_all(self, block: Spins, rule: Any, num_rows: jax.Array) -> Spins:
         graph = self.tables.graph
         if isinstance(rule, Forced):
-            return self._visit(block, rule, U32(0), graph.num_rows, lambda row: row)
+            return self._visit(block, rule, U32(0), num_rows, lambda row: row)
+        if not graph.padded and not self.random_order:
+            ahead = rule.ahead(jnp.arange(self.num_sites, dtype=U32)[:, None])
+            return self._visit(block, ahead, U32(0), num_rows, lambda row: row)
+        # The rule is worked out a tile of rows at a time, so that spare rows cost nothing.
+        size = NARROWEST if self.num_sites <= FEWEST_ROWS else FEWEST_ROWS
 
-        def visit_tile(first: Any, size: int, block: Spins) -> Spins:
+        def visit_tile(tile: jax.Array, block: Spins) -> Spins:
+            first = tile * size
             places = first + jnp.arange(size, dtype=U32)
-            ahead, count = rule.ahead(places[:, None]), jnp.minimum(graph.num_rows - first, size)
+            ahead, count = rule.ahead(places[:, None]), jnp.minimum(num_rows - first, size)
             if self.random_order:
-                rows = _uniform_rows(rule.noise, places, graph.num_rows)
+                rows = _uniform_rows(rule.noise, places, num_rows)
                 return self._visit(block, ahead, U32(0), count, partial(row_at, rows))
-            quiet = (
-                self._quiet_turns(block, ahead, first, count)
-                if size > NARROWEST and graph.padded
-                else U32(0)
-            )
+            quiet = self._quiet_turns(block, ahead, first, count) if size > NARROWEST else U32(0)
             return self._visit(block, ahead, quiet, count, lambda turn: first + turn)
 
-        if not graph.padded:
-            return visit_tile(U32(0), self.num_sites, block)
-        # The rule is worked out a tile of rows at a time, so that spare rows cost nothing.
-        size = NARROWEST if self.num_sites == FEWEST_ROWS else FEWEST_ROWS
-        num_tiles = (graph.num_rows + (size - 1)) // size
-        return lax.fori_loop(
-            U32(0), num_tiles, lambda tile, block: visit_tile(tile * size, size, block), block
-        )
+        num_tiles = (num_rows + (size - 1)) // size
+        return lax.fori_loop(U32(0), num_tiles, visit_tile, block)
 
     def _quiet_turns(self, block: Spins, rule: Any, first: Any, count: Any) -> Any:
         """How many rows from `first` stay as they are: one vector pass, which pays when cold."""
@@ -84,7 +80,7 @@ class FlipLoop(QuadraticSweep):
         self, block: Spins, rule: Rule, start: Any, count: Any, row_of: Callable[[Any], Any]
     ) -> Spins:
         """At each turn from `start` to `count`, apply that entry of `rule` to `row_of(turn)`."""
-        tables = self.tables
+        tables, tell = self.tables, self._teller()
 
         def fields_at(row: jax.Array, block: Spins) -> list[jax.Array]:
             biases = [row_at(bias, row) for bias in tables.biases]
@@ -105,7 +101,7 @@ class FlipLoop(QuadraticSweep):
             masks = set_row(block.masks, ~row_at(block.masks, row), row)
             new = row_at(masks, row)
             raised = (~new - new).astype(jnp.int32)
-            block = Spins(masks, block.counts, self._tell(block.sums, row, raised))
+            block = Spins(masks, block.counts, tell(block.sums, row, raised))
             block = block._replace(
                 counts=self.recount(block.counts, ~new, new, fields_at(row, block))
             )
@@ -114,34 +110,37 @@ class FlipLoop(QuadraticSweep):
         first = next_flip(jnp.asarray(start), block), block
         return lax.while_loop(lambda carry: carry[0] < count, flip, first)[1]
 
-    def _tell(self, sums: Parts, row: jax.Array, raised: jax.Array) -> Parts:
-        """The sums after the site at `row` went up (`raised` is 1) or down (−1)."""
-        graph, weights = self.tables.graph, self.tables.weights
-        first, stop, size = (
-            row_at(graph.starts, row),
-            row_at(graph.starts, row + 1),
-            graph.others.shape[1],
-        )
+    def _teller(self) -> Callable[[Parts, jax.Array, jax.Array], Parts]:
+        """A function for the sums after the site at `row` went up (`raised` is 1) or down (−1)."""
+        graph, size = self.tables.graph, self.tables.graph.others.shape[1]
+        others, flat_weights = graph.others.ravel(), [limb.ravel() for limb in self.tables.weights]
 
-        def tell_run(group: jax.Array, sums: Parts) -> Parts:
-            def add(total: jax.Array, limb: Any) -> jax.Array:
+        def tell_matrix_row(sums: Parts, row: jax.Array, raised: jax.Array) -> Parts:
+            first, stop = row_at(graph.starts, row), row_at(graph.starts, row + 1)
+
+            def add(group: jax.Array, total: jax.Array, limb: Any) -> jax.Array:
                 at = (group - first) * size
                 old = lax.dynamic_slice_in_dim(total, at, size, allow_negative_indices=False)
                 return set_row(total, old + raised * row_at(limb, group)[:, None], at)
 
-            return tuple(map(add, sums, weights))
+            def tell(group: jax.Array, sums: Parts) -> Parts:
+                return tuple(map(partial(add, group), sums, self.tables.weights))
 
-        # One neighbour a trip: XLA copies the whole array between unrolled updates.
-        def tell_one(slot: jax.Array, sums: Parts) -> Parts:
-            other = row_at(graph.others.ravel(), slot)
-            return tuple(
-                set_row(total, row_at(total, other) + raised * row_at(limb.ravel(), slot), other)
-                for total, limb in zip(sums, weights, strict=True)
-            )
+            return lax.fori_loop(first, stop, tell, sums)
 
-        if not graph.others.size:  # the rows of a matrix
-            return lax.fori_loop(first, stop, tell_run, sums)
-        return lax.fori_loop(first * size, stop * size, tell_one, sums)
+        def tell_neighbours(sums: Parts, row: jax.Array, raised: jax.Array) -> Parts:
+            # One neighbour a trip: XLA copies the whole array between unrolled updates.
+            def tell(slot: jax.Array, sums: Parts) -> Parts:
+                other = row_at(others, slot)
+                return tuple(
+                    set_row(total, row_at(total, other) + raised * row_at(limb, slot), other)
+                    for total, limb in zip(sums, flat_weights, strict=True)
+                )
+
+            first, stop = (row_at(graph.starts, end) * size for end in (row, row + 1))
+            return lax.fori_loop(first, stop, tell, sums)
+
+        return tell_neighbours if others.size else tell_matrix_row
 
 
 def _uniform_rows(noise: SweepNoise, places: jax.Array, num_rows: Any) -> jax.Array:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxanneal import digits
 from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout
@@ -40,6 +41,12 @@ class QuadraticSweep(Kernel):
     @property
     def num_sites(self) -> int:
         return len(self.tables.graph.sites)
+
+    @property
+    def num_rows(self) -> Any:
+        """How many rows a sweep visits. A constant makes the sweep of a tiny system quicker."""
+        graph = self.tables.graph
+        return graph.num_rows if graph.padded else np.uint32(self.num_sites)
 
     def start(self, stream: Stream, states: jax.Array | None) -> Spins:
         if states is None:

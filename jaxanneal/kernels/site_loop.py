@@ -30,9 +30,9 @@ class SiteLoop(QuadraticSweep):
     def sweep(self, block: Spins, rule: Rule) -> Spins:
         if isinstance(rule, Forced) and not block.counts:
             return Spins(-rule.up.astype(jnp.int8), ())
-        return as_one_kernel(SiteLoop._visit_all, self, block, rule)
+        return as_one_kernel(SiteLoop._visit_all, self, block, rule, self.num_rows)
 
-    def _visit_all(self, block: Spins, rule: Rule) -> Spins:
+    def _visit_all(self, block: Spins, rule: Rule, num_rows: jax.Array) -> Spins:
         tables, graph = self.tables, self.tables.graph
 
         def visit(row: jax.Array, carry: tuple) -> tuple:
@@ -58,4 +58,4 @@ class SiteLoop(QuadraticSweep):
             return masks, counts, row_at(masks, row + 1)
 
         carry = block.masks, block.counts, block.masks[0]
-        return Spins(*lax.fori_loop(U32(0), graph.num_rows, visit, carry)[:2])
+        return Spins(*lax.fori_loop(U32(0), num_rows, visit, carry)[:2])
