@@ -74,7 +74,7 @@ BUILDERS = {
 }
 BOTH_KERNELS = ["potts", "potts of 10", "polynomial", "table", "terms", "function"]
 CASES = [
-    *((name, "gibbs") for name in BOTH_KERNELS),
+    *((name, "gibbs") for name in BOTH_KERNELS if name != "table"),  # which sweeps as terms do
     *(
         (name, "metropolis")
         for name in [*BOTH_KERNELS[2:], "potts", "qubo", "lattice", "landscape", "custom"]

@@ -121,7 +121,7 @@ def test_mapping_over_the_last_axis_agrees_with_vmap(function):
     ("name", "kernel"),
     [
         *((name, "gibbs") for name in ["potts of 10", "function"]),
-        *((name, "metropolis") for name in ["table", "lattice", "landscape", "custom"]),
+        *((name, "metropolis") for name in ["lattice", "landscape", "custom"]),
         ("chain", "matrix"),
     ],
 )
