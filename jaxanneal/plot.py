@@ -12,16 +12,23 @@ from matplotlib.figure import Figure
 from jaxanneal import storage, text
 
 
+class _ShownOnce(Figure):
+    """A notebook shows a cell's value and then every open figure, so showing this one closes it."""
+
+    def _repr_html_(self) -> None:
+        from matplotlib import pyplot
+
+        pyplot.close(self)
+
+
 def new_figure(width: float, height: float) -> Figure:
     """A figure that `plt.show()` shows if the program uses pyplot, and that needs no screen."""
     if "matplotlib.pyplot" not in sys.modules and "ipykernel" not in sys.modules:
         return Figure((width, height), layout="constrained")
     from matplotlib import pyplot
 
-    figure = pyplot.figure(figsize=(width, height), layout="constrained")
-    if "inline" in matplotlib.get_backend():
-        pyplot.close(figure)  # a notebook shows the returned figure, and would show it twice
-    return figure
+    kind = _ShownOnce if "inline" in matplotlib.get_backend() else Figure
+    return pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=kind)
 
 
 def check_path(path: storage.FilePath) -> str:
