@@ -19,7 +19,6 @@ from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout
 from jaxanneal.kernels.randomness import Stream, SweepNoise
 from jaxanneal.models.neighbours import round_up_size
 
-STEPS_PER_SWEEP = 4  # which take about as long as one sweep of annealing
 _LAG = 0.2
 _LEVELS = 127  # products of bytes are fast, and exact in any order of summation
 
@@ -80,7 +79,7 @@ class Bifurcation(Kernel):
         # Fields grow with the particles' swing, or they would decide everything at the start.
         bias = self.linear * (jnp.abs(levels).sum(0, dtype=jnp.int32) / len(levels)).astype("f4")
         energy = (jnp.sign(positions) * (pull / 2 + bias)).sum(0)
-        wells *= jnp.maximum(1 - (1 - _LAG * positions**2) * beta / STEPS_PER_SWEEP, 0)
+        wells *= jnp.maximum(1 - (1 - _LAG * positions**2) * beta, 0)
         momenta -= self.time_step * (wells * positions + self.coupling / _LEVELS * (pull + bias))
         positions += self.time_step * momenta
         momenta = jnp.where(jnp.abs(positions) > 1, 0, momenta)
@@ -95,6 +94,11 @@ class Bifurcation(Kernel):
 
     def readout(self) -> Readout:
         return Readout(0.0, (1.0,))
+
+
+def step_seconds(size: int) -> float:
+    """About how long a step takes, on the scale of `Problem.sweep_seconds`."""
+    return 2e-10 * size**2 + 5e-6
 
 
 def flattening(stages: int) -> np.ndarray:

@@ -81,8 +81,8 @@ class Problem:
 
     def islands(self, method: Method, count: int) -> Islands:
         kernel, steps_per_sweep = self._kernel(method), self.steps_per_sweep
-        if method == BIFURCATION:
-            steps_per_sweep = bifurcation.STEPS_PER_SWEEP
+        if method == BIFURCATION:  # so that equal sweeps make a fair race
+            steps_per_sweep = math.ceil(self.sweep_seconds / bifurcation.step_seconds(self.size))
         return Islands(kernel, count, self.lanes, steps_per_sweep)
 
     def check_memory(self, count: int) -> None:

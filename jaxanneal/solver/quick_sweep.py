@@ -15,6 +15,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal.kernels.randomness import U32, Stream
+from jaxanneal.kernels.rules import base2_rate
 from jaxanneal.kernels.site_loop import SiteLoop
 
 _BITS = 13  # the table must stay in the fastest cache
@@ -47,5 +48,5 @@ class QuickSweep(SiteLoop):
     table: Any  # from `allowances`
 
     def rule_at(self, beta: jax.Array, stream: Stream) -> TabulatedMetropolis:
-        noise, rate = super().rule_at(beta, stream)[:2]
-        return TabulatedMetropolis(self.table, noise.start[0], rate)
+        rate = base2_rate(beta, self.tables.root_unit)
+        return TabulatedMetropolis(self.table, stream.words()[0][0], rate)

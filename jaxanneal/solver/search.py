@@ -128,7 +128,8 @@ class Search(Finder):
         stages = np.flatnonzero(live.stops > starts)
         starts, stops, betas = starts[stages], live.stops[stages], self.round.betas[stages]
         if self.round.method == BIFURCATION:  # its stages give totals, not rates
-            betas = np.diff(np.cumsum(self.round.betas)[stages], prepend=0) / (stops - starts)
+            steps = (stops - starts) * self.islands.steps_per_sweep
+            betas = np.diff(np.cumsum(self.round.betas)[stages], prepend=0) / steps
         selection = np.broadcast_to(self.round.selection, live.stops.shape)[stages]
         selection = np.where(starts < live.done, 0, selection)
         sweeps = np.minimum(stops, stop) - np.maximum(starts, live.done)

@@ -52,11 +52,13 @@ class Strategy:
         self.problem, self.warm, self.limited = problem, warm, limited
         self.eager, self.growth = eager, 2 if eager or not limited else 4
         self.annealing = ANNEALING  # with the penalty that it has settled on
+        self.daring = True
         self.leader: Method | None = None
         self.cooling = self.full_cooling = temperatures.hurried_betas(problem.core)
         self.reheats, self.feasible_level = itertools.cycle(_REHEATS), math.inf
         self.best, self.left, self.seconds = math.inf, math.inf, 0.0
         self.spent = self.spent_at_best = 0
+        self.reheats_help = warm or (problem.merge_cost < math.inf and not problem.is_dense)
         self.reheating = 0.25  # its share of the time
 
     def rounds(self, budget: float) -> Rounds:
@@ -130,7 +132,7 @@ class Strategy:
 
     def _cool(self, length: int, is_last: bool) -> Generator[Round, Outcome, Outcome]:
         """Fresh chains, by the method that did best last time, after a shorter try of the other."""
-        share = (1 - self.reheating if self._merges() else 1.0) if is_last else None
+        share = (1 - self.reheating if self.reheats_help else 1.0) if is_last else None
         if not self.problem.is_dense:
             return (yield from self._anneal(length, share))
         run = {ANNEALING: self._anneal, BIFURCATION: self._bifurcate}
@@ -149,10 +151,16 @@ class Strategy:
         if not self.problem.plain:
             rises = np.diff(self.cooling[:-4:4])
             selection[4:-4:4] = rises * np.linspace(0.05, 1, len(rises))
-        planned = Round(self.annealing, self.cooling, length, selection=selection, share=share)
+        # The length of a cooling changes which penalty holds, so each but the last tries less.
+        dares = self.daring and share is None
+        method = self.annealing._replace(penalty=self.annealing.penalty * (0.8 if dares else 1))
+        planned = Round(method, self.cooling, length, selection=selection, share=share)
         outcome = yield from self._run(planned)
-        if not self._holds(outcome):  # slower cooling finds the gaps in a penalty
-            self.annealing = self.annealing._replace(penalty=1.25 * self.annealing.penalty)
+        self.daring = self._holds(outcome)
+        if self.daring:
+            self.annealing = method
+        elif not dares:
+            self.annealing = method._replace(penalty=1.25 * method.penalty)
         return outcome
 
     def _bifurcate(self, length: int, share: float | None) -> Generator[Round, Outcome, Outcome]:
@@ -162,12 +170,9 @@ class Strategy:
         polished = yield from self._run(Round(ANNEALING, QUENCH, 4, "latest"))
         return polished._replace(sweeps=outcome.sweeps)
 
-    def _merges(self) -> bool:
-        return self.problem.merge_cost < math.inf and not self.problem.is_dense
-
     def _reheat(self, length: int, allowance: float, to_the_end: bool = False) -> Rounds:
         """Warm copies of the best state, cool them, and keep the regions that came out better."""
-        if not self._merges() and not self.warm:
+        if not self.reheats_help:
             return
         sweeps, failures, stop = max(length // 32, _FIRST_LENGTH), 0, self.spent + allowance
         # After the last cooling this goes on to the end, unless the limit has since been raised.

@@ -60,10 +60,10 @@ def take_a_core(cores) -> None:
         os.sched_setaffinity(0, {cores.get()})
 
 
-def warm_solve(model, **options):
-    """`solve`, after a short run that compiles whatever it needs."""
-    ja.solve(model, time_limit=0.15, seed=0)
-    return ja.solve(model, **options)
+def compiled(model):
+    """`model`, after a short run that compiles what it needs."""
+    ja.solve(model, num_sweeps=20, seed=0)
+    return model
 
 
 def equal_time() -> Iterator[Row]:
@@ -75,7 +75,7 @@ def equal_time() -> Iterator[Row]:
     with ProcessPoolExecutor(len(usable), context, take_a_core, (cores,)) as pool:
         runs = {(f, p): pool.submit(run_peer, f, p) for f in FAMILIES for p in solver_peers.PEERS}
     for family in FAMILIES:
-        ja.solve(generate(family), num_sweeps=4000, num_chains=32 * len(usable), seed=0)
+        ja.solve(generate(family), num_sweeps=3000, seed=0)  # long enough to compile every method
         # A new copy, so that preparing the model counts against the limit.
         result = ja.solve(generate(family), time_limit=OUR_SECONDS, seed=1)
         peers = {peer: runs[family, peer].result() for peer in solver_peers.PEERS}
@@ -109,7 +109,7 @@ def read(row: dict[str, str]):
 def public_instances() -> Iterator[Row]:
     known = published_values()
     cuts = {key[0].split("/")[-1].removesuffix(".npz"): row for key, row in known.items()}
-    result = warm_solve(read(cuts["G81"])[0], time_limit=10, seed=1)
+    result = ja.solve(compiled(read(cuts["G81"])[0]), time_limit=10, seed=1)
     yield Row(
         "Cut of G81 in 10 s", f"{result.objective:.0f}", "", "", "14000", result.objective >= 14000
     )
@@ -133,7 +133,7 @@ def public_instances() -> Iterator[Row]:
 
 def time_to_solution(model, value: float, runs: int, limit: float) -> float:
     """The least time that reaches `value` with 99% confidence, by restarts of any one length."""
-    warm_solve(model, time_limit=0)
+    compiled(model)
     results = [ja.solve(model, target=value, time_limit=limit, seed=seed) for seed in range(runs)]
     times = sorted(result.seconds for result in results if result.stop_reason == "target")
     # The k-th time is taken to succeed with chance k / (runs + 1), so never with certainty.
@@ -148,7 +148,12 @@ def against_peer(name: str, model, value: float) -> Row:
     energy = (value - model.objective_offset) / model.objective_scale
     theirs = solver_peers.dwave_time_to_solution(model, energy, seconds=3)
     work = f"Time to the best known cut with 99% confidence, {name}"
-    return Row(work, f"{ours:.3g} s", f"dwave SA {theirs:.3g} s", f"{theirs / ours:.1f}×")
+    ratio = f"{theirs / ours:.1f}×" if max(ours, theirs) < math.inf else ""
+    return Row(work, duration(ours), f"dwave SA on one core {duration(theirs)}", ratio)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds < math.inf else "not reached"
 
 
 def on_gpu(cuts: dict[str, dict[str, str]]) -> Iterator[Row]:
@@ -158,14 +163,14 @@ def on_gpu(cuts: dict[str, dict[str, str]]) -> Iterator[Row]:
         ours = time_to_solution(*read(cuts[name]), 10, max(goal, 1)) if has_gpu else None
         yield Row(
             f"GPU, time to the best known cut with 99% confidence, {name}",
-            absent if ours is None else f"{ours:.3g} s",
+            absent if ours is None else duration(ours),
             f"Toshiba dSB {seconds:g} s, published",
             target=f"{goal:g} s",
             met=None if ours is None else ours <= goal,
         )
     for name in "G67", "G70", "G81":
         model, value = read(cuts[name])
-        cut = warm_solve(model, time_limit=60, target=value, seed=1).objective if has_gpu else None
+        cut = ja.solve(model, time_limit=60, target=value, seed=1).objective if has_gpu else None
         yield Row(
             f"GPU, cut of {name} in 60 s",
             absent if cut is None else f"{cut:.0f}",

@@ -106,7 +106,9 @@ def test_bifurcation_finds_a_pattern_hidden_in_dense_noise():
     problem = as_problem(model, plain=False)
     islands = problem.islands(BIFURCATION, 1)
     islands.start(0, 0)
-    islands.advance(0, [Leg(1, 1 / left, 0) for left in range(100, 0, -1)])
+    islands.advance(
+        0, [Leg(4, 0.25 / (left * islands.steps_per_sweep), 0) for left in range(100, 0, -1)]
+    )
     energies = model.energy(problem.unpadded(islands.look().current.states))
     assert np.median(energies) <= model.energy(hidden)
     result = ja.solve(model, num_sweeps=2500, seed=0)
