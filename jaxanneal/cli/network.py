@@ -46,14 +46,17 @@ def network(
         )
     if until is not None and not checks.number("--until", until) > 0:
         raise ValueError(f"--until must be positive, got {until:g}")
+    if time_limit is not None and not isinstance(scenario.model, RouteModel):
+        raise ValueError(f"--time-limit is for choosing routes, and {file} lists no candidates")
     choice, extra = None, {}
     try:
         if isinstance(scenario.model, RouteModel):
             choice = choose_routes(scenario.model, time_limit=time_limit, seed=seed)
             scenario = replace(scenario, model=choice.network)
-            # The keys of an optimum are at the top of the JSON, with candidates as without.
-            extra = common.plain(choice.optimum) if until is None else {"seed": choice.seed}
-            extra["routes"] = choice.routes
+            extra = {"routes": choice.routes, "seed": choice.seed}
+            if until is None:  # An optimum's keys are at the top, with candidates as without.
+                best = common.plain(choice.optimum) | {"network": str(choice.network)}
+                extra |= best | {"optimum": best}
             if until is not None and not as_json:
                 print(choice, end="\n\n")
         net = scenario.network

@@ -74,6 +74,8 @@ def simulate(
     recorded = np.split(times, np.searchsorted(times, events.changes(times[-1])))
     # Every phase has the same shapes, and so shares one compiled program.
     width = max(map(len, recorded)) + 1
+    if events.times.size and math.prod(batch) * (count + len(network.links)) <= 1024:
+        width += -width % 512  # So does a run with its events at other times.
     records = []
     with jax.enable_x64():
         problem = jax.device_put(network.problem)

@@ -63,9 +63,18 @@ class Names:
         return {label: position for position, label in enumerate(self.labels)}
 
     def position(self, label: Hashable, what: str) -> int:
-        if label not in self.positions:
+        if not isinstance(label, Hashable) or label not in self.positions:
             raise ValueError(f"{what} names {self.noun} {label!r}, which is unknown")
         return self.positions[label]
+
+    def listed(self, labels: Any) -> tuple:
+        """One name, or several."""
+        if isinstance(labels, str) or not np.iterable(labels):
+            return (labels,)
+        # A tuple such as (source, target) may itself be a name.
+        return (
+            (labels,) if isinstance(labels, tuple) and labels in self.positions else tuple(labels)
+        )
 
     def refuse(self, bad: Any, problem: str) -> None:
         """Raise for the first one that is `bad`, in any member of a batch."""
@@ -121,6 +130,8 @@ def _array(given: Any, what: str) -> Any:
 
 def distinct(noun: str, labels: Any) -> Names:
     """Names from a user's sequence."""
+    if isinstance(labels, str) or not np.iterable(labels):
+        raise TypeError(f"{noun}s must be a list of names, got {checks.describe(labels)}")
     if isinstance(labels, range):
         return Names(noun, labels)
     names = Names(noun, tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels))

@@ -49,7 +49,7 @@ def optimum(
     problem, flows = network.problem, network.flow_names
     if has_tracers(problem):
         raise TypeError("optimum cannot run under jit or vmap: use maximize(network.problem)")
-    without = (without,) if isinstance(without, str) else tuple(without)
+    without = flows.listed(without)
     absent = [flows.position(flow, "without") for flow in without]
     with jax.enable_x64():
         problem = jax.device_put(problem)
@@ -73,7 +73,12 @@ def optimum(
 
 def check_network(network: Any) -> None:
     if not isinstance(network, Network):
-        raise TypeError(f"network must be a Network, got {type(network).__name__}")
+        kind = type(network).__name__
+        hint = {
+            "Scenario": ": use its .network",
+            "RouteModel": ": use choose_routes(model).network",
+        }
+        raise TypeError(f"network must be a Network, got {kind}{hint.get(kind, '')}")
 
 
 def check_bounded(problem: Problem, flows: Names, route: str = "its route") -> None:

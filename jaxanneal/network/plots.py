@@ -33,7 +33,9 @@ def plot_trajectory(
 def plot_rates(trajectory: Trajectory, axes: Axes, flows: Sequence[Hashable] | None = None) -> None:
     """Each rate against time and, dashed, its optimum among the flows then present."""
     names = trajectory.network.flow_names
-    chosen = names.labels[:_MAX_FLOWS] if flows is None else flows
+    chosen = names.labels[:_MAX_FLOWS] if flows is None else names.listed(flows)
+    if not len(chosen):
+        raise ValueError("flows must name at least one flow")
     times, optima = _times(trajectory), _optima(trajectory)
     (rates,) = trajectory.flattened(trajectory.rates)
     for number, label in enumerate(chosen):

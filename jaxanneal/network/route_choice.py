@@ -77,7 +77,7 @@ def choose_routes(
 ) -> RouteChoice:
     """The routes with the greatest max V that `solve` finds; the arguments are its own.
 
-    Up to 65,536 choices are all tried. Beyond that it anneals, and then moves one flow or two for as
+    Up to 65,536 choices are all tried. Beyond that it anneals, and then moves flows for as
     long as that raises V. All of it is in float64.
     """
     if not isinstance(model, RouteModel):

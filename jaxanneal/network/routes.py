@@ -49,7 +49,10 @@ def parse_routes(
     try:
         used = list(dict.fromkeys(hops))
     except TypeError as error:
-        raise TypeError(f"links must be named by numbers, strings or tuples: {error}") from None
+        raise TypeError(
+            f"links must be named by numbers, strings or tuples ({error}); "
+            "for several candidate routes of a flow, use RouteModel"
+        ) from None
     link_names = distinct("link", _infer_links(used, link_parameters) if links is None else links)
 
     def flow_of(hop: int) -> str:

@@ -1,5 +1,6 @@
 """Networks with known answers, and the KKT conditions written apart from the library."""
 
+import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 
@@ -32,3 +33,8 @@ def kkt_residual(routes, rates, marginal, price):
     gain, loss = marginal(rates), routes @ price(routes.T @ rates)
     excess = np.where(rates > 0, abs(gain - loss), np.maximum(gain - loss, 0))
     return np.max(excess / np.maximum(np.maximum(gain, loss), 1e-300))
+
+
+def kinked(rates):
+    """A utility whose optimum cannot meet the KKT conditions."""
+    return jnp.minimum(3 * rates, 1.5)

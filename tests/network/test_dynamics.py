@@ -57,11 +57,12 @@ def test_log_utility_from_zero(gain):
 
 @pytest.mark.parametrize("coefficient", [0, 1e-20])
 def test_flows_far_below_their_optimum_or_without_one(coefficient):
-    times, cost = np.geomspace(1e-12, 1e3, POINTS), nw.quadratic_cost(coefficient)
+    times, cost = np.geomspace(1e-12, 1e3, POINTS), nw.power_cost(2, coefficient)
+    routes = random_routes(np.random.default_rng(0), 8, 4)  # The shapes of the property test.
     for alpha in (0, 0.3, 1, 8, 30):
-        run = simulate(nw.Network([[0]], nw.alpha_fair_utility(alpha), cost), 0, times)
+        run = simulate(nw.Network(routes, nw.alpha_fair_utility(alpha), cost), 0, times)
         exact = ((1 + alpha) * times) ** (1 / (1 + alpha))
-        np.testing.assert_allclose(run.rates[:, 0], exact, rtol=1e-6)
+        np.testing.assert_allclose(run.rates, np.tile(exact[:, None], 8), rtol=1e-6)
 
 
 def test_a_resting_flow_wakes_when_the_price_falls():
@@ -109,9 +110,17 @@ def test_v_never_falls_and_the_dynamics_end_at_the_optimum(seed, alphas, exponen
     np.testing.assert_allclose(run.rates[-1, alpha > 0], best.rates[alpha > 0], atol=1e-6)
 
 
+def barrier(loads):
+    return -jnp.log(2 - loads)
+
+
+def overloaded(**options):
+    network = nw.Network([[0], [0]], cost=barrier, gain=[1, 3])
+    return simulate(network, [2, 4], [0, 1e-12, 100], max_steps=500, **options)
+
+
 def test_an_overload_is_shed_at_once_in_proportion_to_the_gains():
-    network = nw.Network([[0], [0]], cost=lambda y: -jnp.log(2 - y), gain=[1, 3])
-    run = simulate(network, [2, 4], [0, 1e-12, 100])
+    run = overloaded()
     assert (run.lyapunov[0], run.prices[0, 0]) == (-np.inf, np.inf)
     np.testing.assert_allclose(run.rates[:3], [[2, 4], [1, 1], [2 / 3, 2 / 3]], rtol=1e-5)
     assert np.isfinite(run.lyapunov[1:]).all()
@@ -148,17 +157,19 @@ def test_batches_by_leading_axes_and_by_vmap():
     def one(start, gain):
         return nw.simulate(nw.Network([[0]], gain=gain), start, times)
 
-    mapped = jax.vmap(jax.vmap(one, (None, 0)), (0, None))(starts[:, 0], gains)
+    mapped = jax.vmap(one)(batch.initial_rates.reshape(6, 1), batch.gain.reshape(6, 1))
     assert mapped.rates.dtype == np.float64
-    np.testing.assert_allclose(np.asarray(mapped.rates)[..., 0], exact, rtol=1e-6)
+    np.testing.assert_allclose(np.asarray(mapped.rates).reshape(exact.shape), exact, rtol=1e-6)
     assert "batch of 6" in str(mapped)
     with pytest.raises(ValueError, match=r"gain of flow 0 .* got -1 in batch member \[1\]"):
         jax.vmap(one, (None, 0))(1.0, np.array([1.0, -1.0]))
+    with pytest.raises(ValueError, match=r"initial rate of flow 0 .* batch member \[1, 0\]"):
+        jax.vmap(jax.vmap(one, (0, None)), (0, None))(np.array([[1.0, 1], [-1, 1]]), 1.0)
     with pytest.raises(TypeError, match="outside jit"):
         jax.jit(one)(1.0, 1.0)
 
 
-def test_flows_join_leave_and_return():
+def test_flows_join_leave_and_return(compilations):
     network = nw.Network({"a": ["link"], "b": ["link"]}, nw.log_utility([1, 2]))
     times = [0, 99, 100, 199, 200, 200.5, 299, 400]
     run = nw.simulate(
@@ -170,6 +181,9 @@ def test_flows_join_leave_and_return():
     np.testing.assert_allclose(run.rates, expected, rtol=1e-6)
     np.testing.assert_allclose(run.lyapunov[[1, 6]], [-0.5, np.log(2) - 1], rtol=1e-9)
     np.testing.assert_allclose(run.lyapunov_rate[[1, 6]], 0, atol=1e-12)
+    compilations.clear()
+    nw.simulate(network, 1, np.arange(50), joins={"b": 7})
+    assert not compilations
 
 
 def test_the_step_has_order_five_and_its_interpolant_four():
@@ -194,8 +208,8 @@ def test_new_gains_starts_and_times_compile_nothing(compilations):
 
 
 def test_running_out_of_steps_is_an_error():
-    with pytest.raises(RuntimeError, match="did not reach t = 10 in 5 steps"):
-        simulate(reference_network("example2"), 0.01, [10], max_steps=5)
+    with pytest.raises(RuntimeError, match="did not reach t = 100 in 500 steps"):
+        overloaded(tolerance=1e-13)
 
 
 @pytest.mark.parametrize(

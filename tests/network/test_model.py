@@ -84,6 +84,8 @@ def test_bad_networks_name_the_flow_or_link(arguments, message):
         ({"utility": "log"}, "log_utility"),
         ({"utility": nw.log_utility}, "log_utility"),
         ({"utility": np.log}, "JAX can trace"),
+        ({"routes": {"a": [["x"], ["y"]]}}, "use RouteModel"),
+        ({"links": "xy"}, "links must be a list of names"),
         ({"gain": "1"}, "gain"),
     ],
 )

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from jaxanneal import network as nw
 from jaxanneal.network.routing import Routing
-from tests.network.helpers import NETWORKS, kkt_residual, random_routes, reference_network
+from tests.network.helpers import NETWORKS, kinked, kkt_residual, random_routes, reference_network
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -109,6 +109,9 @@ def test_without_leaves_flows_out():
     best = nw.optimum(reference_network("example2"), without=[0])
     assert best.rates.tolist() == [0, pytest.approx(2**0.5)]
     assert best.value == pytest.approx(np.log(2) - 1)
+    for name in (7, "mail", ("a", "b")):
+        network = nw.Network({name: [0], "other": [0]}, nw.log_utility([1, 2]))
+        assert nw.optimum(network, without=name).rates.tolist() == best.rates.tolist()
 
 
 @pytest.mark.parametrize(
@@ -125,9 +128,8 @@ def test_an_unbounded_problem_names_its_flow(utility, cost):
 
 
 def test_a_run_that_does_not_converge_is_an_error():
-    kinked = nw.Network({"a": [0]}, lambda x: jnp.minimum(3 * x, 1.5))
     with pytest.raises(RuntimeError, match=r"flow 'a'.*kinks"):
-        nw.optimum(kinked)
+        nw.optimum(nw.Network({"a": [0]}, kinked))
 
 
 def test_new_weights_compile_nothing(compilations):

@@ -13,6 +13,7 @@ import jaxanneal as ja
 from jaxanneal import network as nw
 from jaxanneal.network import route_model
 from jaxanneal.network.route_choice import _descend
+from tests.network.helpers import kinked
 
 # Every small model has these shapes, and every choice four hops, so that all share compiled code.
 CANDIDATES = {
@@ -89,9 +90,18 @@ def test_annealing_finds_the_best_of_too_many_choices():
     assert choice.value == pytest.approx(value(choice.state), rel=1e-12)
     best = value(every).max()
     assert choice.value == pytest.approx(best, rel=1e-12)
-    alone, in_pairs = (-_descend(model, every[0], at_once)[1] for at_once in (1, 2))
+    alone = -_descend(model, every[0], 1)[1]
     assert value(every[0]) < alone < best - 1e-6, "single moves would pass without annealing"
-    assert alone < in_pairs
+
+
+def test_two_flows_swap_where_neither_gains_alone():
+    model, value = parallel_links()
+    starts = np.random.default_rng(0).integers(0, model.sizes, (5, 19))
+    stuck = [_descend(model, start, 1)[0] for start in starts]
+    freed = np.array([_descend(model, state, 2)[0] for state in stuck])
+    assert (value(freed) > value(np.array(stuck)) + 1e-6).any()
+    flips = np.eye(19, dtype=int)[:18]
+    assert (value(freed) + 1e-12 >= value(freed[:, None, None] ^ flips ^ flips[:, None]).T).all()
 
 
 def test_chains_in_float32_see_the_energy():
@@ -132,7 +142,7 @@ def test_a_failed_search_is_made_again_by_other_methods(monkeypatch):
 
 
 def test_a_value_that_has_not_converged_is_never_an_energy():
-    model = nw.RouteModel({"a": [[0], [0]]}, lambda x: jnp.minimum(3 * x, 1.5))
+    model = nw.RouteModel({"a": [[0], [0]]}, kinked)
     with pytest.raises(RuntimeError, match=r"flow 'a'.*kinks"):
         nw.choose_routes(model)
 

@@ -91,6 +91,7 @@ def test_the_figure_shows_each_phase_and_keeps_names_as_text(path, tmp_path):
     levels = [dashes.get_segments()[0][0, 1] for dashes in rates.collections]
     np.testing.assert_allclose(levels, [0.5, SHARED[0], 0.5, 0, SHARED[1], 0])
     assert len(rates.get_legend().get_texts()) == 2
+    assert len(run.plot(flows="$a^$").axes[0].lines) == 1
     assert "\x1b" not in str(run)
     assert run.rates[-1] == pytest.approx([0.5, 0], rel=1e-3)
 
@@ -130,20 +131,21 @@ def test_command_gives_the_optimum_of_an_example(command, tmp_path):
 
 
 def test_command_follows_and_draws_the_dynamics_of_a_file(command, path, tmp_path):
-    until = nw.read(path).simulate().times[-1]  # The other tests have compiled for these times.
     status, out, err = command(
-        "network", path, "--until", until, "--json", "--plot", tmp_path / "a.svg"
+        "network", path, "--until", 30, "--json", "--plot", tmp_path / "a.svg"
     )
     assert (status, err) == (0, "")
-    times, rates = (json.loads(out)[key] for key in ("times", "rates"))
-    assert times[-1] == until
-    np.testing.assert_allclose(rates[np.searchsorted(times, 30)], SHARED, rtol=1e-6)
+    np.testing.assert_allclose(json.loads(out)["rates"][-1], SHARED, rtol=1e-6)
     assert "contours" in (tmp_path / "a.svg").read_text()
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["example9"], "neither a file nor an example"), (["chain4", "--until", "0"], "until")],
+    [
+        (["example9"], "neither a file nor an example"),
+        (["chain4", "--until", "0"], "until"),
+        (["chain4", "--time-limit", "1"], "no candidates"),
+    ],
 )
 def test_command_refuses_bad_input_in_one_line(command, arguments, message):
     status, out, err = command("network", *arguments)
