@@ -1,13 +1,17 @@
 """Problems so small that every state can be listed, which proves the optimum without compiling."""
 
+import itertools
 import math
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from jaxanneal.models.base import Model, ProductModel
+from jaxanneal.models.numbered import Numbered
 from jaxanneal.models.quadratic import Quadratic
+from jaxanneal.models.tour import Tour
 
 _BATCH = 256
 
@@ -17,7 +21,7 @@ def is_listable(model: Model) -> bool:
         return model.num_sites <= 18
     if isinstance(model, ProductModel):
         return model.num_sites <= 64 and math.prod(map(len, model.site_values())) <= 2**16
-    return hasattr(model, "energies")
+    return model.num_cities <= 9 if isinstance(model, Tour) else isinstance(model, Numbered)
 
 
 def states_by_energy(model: Any) -> Iterator[np.ndarray]:
@@ -26,6 +30,8 @@ def states_by_energy(model: Any) -> Iterator[np.ndarray]:
         energies = _quadratic_energies(model)
     elif isinstance(model, ProductModel):
         energies = model.energy(_decode(model, np.arange(math.prod(map(len, model.site_values())))))
+    elif isinstance(model, Tour):
+        energies = model.energy(_round_trips(model.num_cities))
     else:
         energies = model.energies
     # Most searches end with the first batch, which needs no full sort.
@@ -38,6 +44,8 @@ def states_by_energy(model: Any) -> Iterator[np.ndarray]:
 
 def _decode(model: Model, numbers: np.ndarray) -> np.ndarray:
     """The states with these places in lexicographic order."""
+    if isinstance(model, Tour):
+        return _round_trips(model.num_cities)[numbers]
     if not isinstance(model, ProductModel):
         return numbers.astype(np.int32)
     states = np.empty((len(numbers), model.num_sites), np.int32)
@@ -45,6 +53,13 @@ def _decode(model: Model, numbers: np.ndarray) -> np.ndarray:
         numbers, digits = np.divmod(numbers, len(values))
         states[:, site] = np.asarray(values)[digits]
     return states.reshape(len(states), *model.shape)
+
+
+@cache
+def _round_trips(num_cities: int) -> np.ndarray:
+    """Each round trip once: from city 0, towards the lower of its neighbours."""
+    orders = itertools.permutations(range(1, num_cities))
+    return np.array([(0, *rest) for rest in orders if rest[:1] <= rest[-1:]], np.int32)
 
 
 def _quadratic_energies(model: Quadratic) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The host's handle on the islands: one on each core or device."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +11,8 @@ from jaxanneal.driver.devices import Devices
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.best import keep_best
 from jaxanneal.kernels.randomness import U32, Clock, seed_words
+from jaxanneal.models.road_map import RoadMap
+from jaxanneal.models.units import Units
 from jaxanneal.solver import population
 from jaxanneal.solver.population import Founders, Island, Legs
 
@@ -43,6 +46,7 @@ class Islands:
         self.count, self.lanes, self.steps_per_sweep = count, lanes, steps_per_sweep
         self.devices = Devices.visible(count)
         self.scales = np.array(kernel.readout().scales, np.float64)
+        kernel, self.unit = _in_own_units(kernel)
         self.kernel = self.devices.replicate(keep_best(kernel))
         self.waves: list[Island] = []
 
@@ -75,7 +79,7 @@ class Islands:
         plan = Legs(
             Clock.at(sweeps_so_far * self.steps_per_sweep),
             filled(sweeps * self.steps_per_sweep, U32),
-            filled(np.minimum(betas, 1e37), np.float32),
+            filled(np.minimum(betas * self.unit, 1e37), np.float32),
             np.int32(len(firsts)),
             filled(np.append(firsts, len(legs)), U32),
             filled(np.minimum(selection[firsts] * np.abs(self.scales).max(), 1e30), np.float32),
@@ -117,3 +121,15 @@ class Islands:
         return jax.tree.map(
             lambda *leaves: np.concatenate(leaves)[: self.count], *map(self.devices.gather, waves)
         )
+
+
+def _in_own_units(kernel: Kernel) -> tuple[Kernel, float]:
+    """A kernel that takes β times its unit of energy, which fits in float32 at any scale."""
+    nodes, structure = jax.tree.flatten(kernel, lambda node: isinstance(node, Units | RoadMap))
+    unit = 1.0
+    for index, node in enumerate(nodes):
+        if isinstance(node, Units):
+            nodes[index], unit = replace(node, root=1.0), np.abs(node.values).max()
+        elif isinstance(node, RoadMap):
+            nodes[index], unit = replace(node, root_unit=1.0), node.unit
+    return jax.tree.unflatten(structure, nodes), float(unit or 1)

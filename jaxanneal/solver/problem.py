@@ -15,9 +15,9 @@ from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.choose import choose_kernel
 from jaxanneal.kernels.quadratic import without_buckets
 from jaxanneal.models.base import Model, ProductModel
-from jaxanneal.models.graph_colouring import GraphColouring
 from jaxanneal.models.lattice import UniformLattice
 from jaxanneal.models.neighbours import FEWEST_ROWS, padded_size
+from jaxanneal.models.potts import Potts
 from jaxanneal.models.quadratic import SPINS, Quadratic
 from jaxanneal.models.tables import padded_tables
 from jaxanneal.models.tour import Tour
@@ -48,8 +48,8 @@ class Problem:
         self.size = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(model.state_like()))
         self.used: list[str] = []
         self.lower_bound = -math.inf
-        if isinstance(model, GraphColouring):
-            self.lower_bound = model.weights[model.weights < 0].sum()
+        if isinstance(model, Potts) and model.fields is None:  # as for a proper colouring
+            self.lower_bound = model.offset + model.weights[model.weights < 0].sum()
 
     def listing(self) -> Iterator[np.ndarray] | None:
         """Batches of states of the core from the lowest energy up, if they are easily had."""

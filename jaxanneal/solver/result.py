@@ -85,7 +85,11 @@ class SolveResult(storage.Storable):
         if len(values):
             times = np.append(self.history_seconds, self.seconds)
             axes.step(times, [*values, values[-1]], "o-", where="post", markevery=slice(-1), ms=4)
-            axes.set_xscale("log" if times[-1] > 20 * times[0] > 0 else "linear")
+            axes.set_xscale("log" if times[-1] > 200 * times[0] > 0 else "linear")
+            # The first states are nearly random, and would flatten all that follows.
+            later = np.append(values[len(values) // 3 :], [self.target] * (self.target is not None))
+            if margin := 0.1 * np.ptp(later):
+                axes.set_ylim(later.min() - margin, later.max() + margin)
         if self.target is not None:
             axes.axhline(self.target, color="grey", linestyle="--", label="target")
             axes.legend()

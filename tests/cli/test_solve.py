@@ -46,7 +46,7 @@ def test_a_tour(command, tmp_path):
     header = "TYPE: TSP\nDIMENSION: 4\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION\n"
     (tmp_path / "box.tsp").write_text(header + "1 0 0\n2 30 40\n3 0 40\n4 30 0\nEOF\n")
     out = command("solve", tmp_path / "box.tsp", "--target", 140)[1]
-    assert "Best length: 140" in out
+    assert "Optimal length: 140" in out
     assert out.endswith("tour: 1, 3, 2, 4\n")
 
 

@@ -249,8 +249,27 @@ def test_a_potts_model_with_a_planted_colouring():
     hidden = rng.integers(3, size=90)
     edges = np.triu((hidden[:, None] != hidden) & (rng.random((90, 90)) < 0.12), 1)
     result = ja.solve(ja.potts(edges.astype(float), 3), seed=0)
-    assert (result.energy, result.stop_reason) == (0, "converged")
+    assert (result.energy, result.stop_reason, result.optimal) == (0, "converged", True)
     assert not (edges & (result.state[:, None] == result.state)).any()
+
+
+@pytest.mark.parametrize("scale", [2.0**-700, 2.0**700])
+def test_other_models_at_any_scale(scale):
+    edges = np.triu(np.random.default_rng(0).random((90, 90)) < 0.12, 1)
+    plain, scaled = (
+        ja.solve(ja.potts(s * edges, 3), num_sweeps=1500, seed=0) for s in (1.0, scale)
+    )
+    assert scaled.energy / scale == pytest.approx(plain.energy, abs=1)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7])
+def test_a_short_tour_is_listed(size, compilations):
+    model = ja.tour(coordinates=np.random.default_rng(0).random((size, 2)))
+    result = ja.solve(model)
+    lengths = model.energy(np.array(list(itertools.permutations(range(size)))))
+    assert result.energy == pytest.approx(lengths.min(), rel=1e-14)
+    assert result.optimal
+    assert not compilations
 
 
 def test_a_function_of_integers():
