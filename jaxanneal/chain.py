@@ -9,10 +9,11 @@ from jax import lax
 
 from jaxanneal import sums
 from jaxanneal.functions import PerChain
-from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout
+from jaxanneal.kernels.base import Kernel, Parts, Readout
 from jaxanneal.kernels.fusion import as_one_kernel
 from jaxanneal.kernels.randomness import Clock, Stream, Words
 from jaxanneal.observables import Observable
+from jaxanneal.pytrees import STATIC, pytree
 
 
 class Tally(NamedTuple):
@@ -38,7 +39,7 @@ class Chains(NamedTuple):
     tally: Tally
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Process:
     """All that defines the chains of a block, apart from their keys and starts."""

@@ -9,6 +9,8 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
+from jaxanneal.pytrees import STATIC, pytree
+
 
 @dataclass(frozen=True)
 class Program:
@@ -20,13 +22,13 @@ class Program:
     outputs: Any = field(repr=False)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Traced:
     """A function of fixed argument shapes. Its leaves may be tracers of an enclosing `vmap`."""
 
     constants: list[Any]
-    program: Program = field(metadata={"static": True})
+    program: Program = field(metadata=STATIC)
 
     def __call__(self, *args: Any) -> Any:
         results = jaxpr_as_fun(self.program.jaxpr)(*self.constants, *jax.tree.leaves(args))
@@ -59,14 +61,14 @@ def trace(name: str, function: Callable[..., Any], *examples: Any) -> tuple[Trac
     return Traced(constants, Program(digest, identity, jaxpr, jax.tree.structure(shapes))), shapes
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class PerChain:
     """A callable pytree, some of whose leaves have a leading axis with one entry for each chain."""
 
     leaves: list[Any]
-    structure: Any = field(metadata={"static": True})
-    mapped: tuple[bool, ...] = field(metadata={"static": True})
+    structure: Any = field(metadata=STATIC)
+    mapped: tuple[bool, ...] = field(metadata=STATIC)
 
     @staticmethod
     def of(function: Any, mapped: Callable[[Any], bool] = lambda leaf: False) -> "PerChain":

@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal import checks, digits, functions
-from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout
+from jaxanneal.kernels.base import Kernel, Parts, Readout
 from jaxanneal.models.base import Model
+from jaxanneal.pytrees import STATIC, pytree
 
 ObservableLike = str | Callable[[Any], Any] | None
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Observable:
     function: functions.PerChain | None  # of one state; None for a built-in

@@ -14,6 +14,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxanneal import checks, functions
+from jaxanneal.pytrees import STATIC, pytree
 
 __all__ = ["constant", "from_beta", "from_temperature", "geometric", "linear", "logarithmic"]
 
@@ -24,7 +25,7 @@ class BuiltIn:
     """A schedule that is elementwise in its leaves and takes n as a float, so n may pass 2^31."""
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Logarithmic(BuiltIn):
     gamma: Any
@@ -34,7 +35,7 @@ class Logarithmic(BuiltIn):
         return self.gamma * jnp.log(jnp.asarray(n, float) + self.n0)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Constant(BuiltIn):
     beta: Any
@@ -43,13 +44,13 @@ class Constant(BuiltIn):
         return self.beta * jnp.ones_like(jnp.asarray(n, float))
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Ramp(BuiltIn):
     start: Any
     end: Any
     num_steps: Any
-    geometric: bool = field(metadata={"static": True})
+    geometric: bool = field(metadata=STATIC)
 
     def __call__(self, n: Any) -> jax.Array:
         left = (self.num_steps - jnp.asarray(n, float)) / jnp.maximum(self.num_steps - 1, 1)
@@ -59,11 +60,11 @@ class Ramp(BuiltIn):
         return self.start * left + self.end * (1 - left)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class FromCount:
-    function: Schedule = field(metadata={"static": True})
-    gives_temperature: bool = field(metadata={"static": True})
+    function: Schedule = field(metadata=STATIC)
+    gives_temperature: bool = field(metadata=STATIC)
 
     def __call__(self, n: Any) -> jax.Array:
         value = jnp.asarray(self.function(n - 1), float)

@@ -11,6 +11,7 @@ from jaxanneal.driver.progress import ProgressBar
 from jaxanneal.driver.signals import deferred_stop
 
 CHUNK_SECONDS = 0.3
+SHORT_SECONDS = 2.0  # a job that takes less has little to lose
 CHECKPOINT_SECONDS = 3.0
 CHECKPOINT_SHARE = 0.05  # of the run's time, at most
 
@@ -33,36 +34,35 @@ class Job(Protocol):
         """All that a resumed job needs, in a form that `storage` can write."""
 
 
-def drive(
-    job: Job, checkpoint: Checkpoint, progress: bool | None, time_limit: float | None = None
-) -> str:
-    """Run `job`, and say why it stopped: `"finished"`, `"interrupted"` or `"time_limit"`."""
+def drive(job: Job, checkpoint: Checkpoint, progress: bool | None) -> str:
+    """Run `job`, and say why it stopped: `"finished"` or `"interrupted"`."""
     saving = checkpoint.path is not None
     with deferred_stop(saving) as signals, closing(ProgressBar(job.title, progress)) as bar:
-        started, steps, reason = monotonic(), job.first_chunk, "finished"
+        started, steps, stop = monotonic(), job.first_chunk, 0.0
         save_at, unsaved = started + CHECKPOINT_SECONDS, False
         while not job.finished():
             before = monotonic()
             taken, unsaved = job.advance(steps), saving
             now = monotonic()
-            left = CHUNK_SECONDS if time_limit is None else started + time_limit - now
             # Hosts must pause at the same steps, so the slowest clock and any signal count for all.
-            seconds, overdue, save_now, stop = greatest_over_hosts(
-                now - before, -left, now >= save_at, bool(signals)
+            seconds, save_now, stop = greatest_over_hosts(
+                now - before, now >= save_at, bool(signals)
             )
-            if stop or overdue >= 0:
-                reason = "finished" if job.finished() else "interrupted" if stop else "time_limit"
+            if stop:
                 break
             bar.update(*job.progress())
             if saving and save_now:
                 _save(job, checkpoint)
                 cost, unsaved = monotonic() - now, False
                 save_at = monotonic() + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
-            affordable = taken * min(CHUNK_SECONDS, -overdue) / max(seconds, 1e-6)
-            steps = max(min(int(affordable), 32 * taken), 1)
+            steps = max(min(int(taken * CHUNK_SECONDS / max(seconds, 1e-6)), 32 * taken), 1)
         if unsaved:
             _save(job, checkpoint)
-    return reason
+    if not job.finished():
+        return "interrupted"
+    if stop and monotonic() - started < SHORT_SECONDS:
+        raise KeyboardInterrupt  # or a user's loop over short calls could never be stopped
+    return "finished"
 
 
 def _save(job: Job, checkpoint: Checkpoint) -> None:

@@ -12,11 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal.kernels.base import STATIC
+from jaxanneal.pytrees import STATIC, pytree
 from jaxanneal.theory.space import MOST_MATRIX_STATES, Space
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class SiteBySite:
     """A Gibbs sweep, or a Metropolis proposal at a uniform site, on a product of sites.
@@ -79,7 +79,7 @@ def _exchange(here: jax.Array, there: jax.Array, rise: jax.Array, beta: jax.Arra
     return jnp.where(rise >= 0, there + here * (1 - accepted), there * accepted)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class AlongEdges:
     """A Metropolis step with a sparse symmetric proposal, entry by entry."""
@@ -95,7 +95,7 @@ class AlongEdges:
         return jnp.zeros_like(vectors).at[:, self.rows].add(mass, indices_are_sorted=True)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class ByMatrix:
     """A step of a chain given as (n, β) ↦ P_n."""

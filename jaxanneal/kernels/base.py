@@ -1,7 +1,6 @@
 """What a kernel offers to `chain`: one transition of a block of chains, in its own layout."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -10,7 +9,6 @@ from jaxanneal.kernels.randomness import Stream
 
 Parts = tuple[jax.Array, ...]
 GPU_UNROLL = 8  # for kernels whose step is a few short launches
-STATIC = {"static": True}  # marks a field as part of the compiled program, not an input to it
 
 
 class Readout(NamedTuple):
@@ -20,7 +18,6 @@ class Readout(NamedTuple):
     scales: tuple[Any, ...]
 
 
-@dataclass(frozen=True)
 class Kernel(ABC):
     """A frozen dataclass and a pytree. The chains of a block are the last axis of every array.
 
@@ -31,11 +28,6 @@ class Kernel(ABC):
     # Whether `step` and `measure` may run inside `as_one_kernel`.
     fusable: ClassVar[bool] = False
     fault: ClassVar[str | None] = None  # what went wrong, if a block is not `sound`
-    # JAX takes two dataclasses with like fields for one pytree, and would run the other's program.
-    own_class: Any = field(default=None, kw_only=True, repr=False, metadata=STATIC)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "own_class", type(self))
 
     @property
     def unroll(self) -> int:

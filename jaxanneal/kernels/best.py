@@ -15,6 +15,7 @@ from jaxanneal.kernels.base import Kernel, Parts, Readout, where_chains
 from jaxanneal.kernels.local import Rows
 from jaxanneal.kernels.randomness import U32, Stream
 from jaxanneal.kernels.single_site import SingleSite
+from jaxanneal.pytrees import pytree
 
 _MOST_COPIED = 64  # sites; beyond that, copying a state costs more than a step
 
@@ -35,7 +36,7 @@ class Kept(NamedTuple):
     lowest: Parts  # the energy of `best`
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class KeepBest(Kernel):
     inner: Any
@@ -93,7 +94,7 @@ class Journal(NamedTuple):
     record: jax.Array  # (lanes,) the number of the latest
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class KeepBestLazily(KeepBest):
     """For steps at single sites. A new record copies nothing: it only outdates the journal."""

@@ -19,7 +19,6 @@ from jax import lax
 from jaxanneal import digits
 from jaxanneal.kernels.base import (
     GPU_UNROLL,
-    STATIC,
     Kernel,
     Parts,
     Readout,
@@ -29,12 +28,13 @@ from jaxanneal.kernels.base import (
 from jaxanneal.kernels.bit_planes import bernoulli_bits, fixed_point_chances, spread, union
 from jaxanneal.kernels.randomness import U32, Stream
 from jaxanneal.models.lattice import UniformLattice, tiling
+from jaxanneal.pytrees import STATIC, pytree
 
 Colours = tuple[jax.Array, jax.Array]
 SPLIT_SITES = 2**22  # below this, trading edge rows costs more than a device adds
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class BitLattice(Kernel):
     name = "bit-sliced lattice"

@@ -11,12 +11,13 @@ from jaxanneal.kernels.base import gpu_block_size
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins, masked_sum
 from jaxanneal.kernels.rules import Rule
 from jaxanneal.models.neighbours import Bucket
+from jaxanneal.pytrees import pytree
 
 # Unrolling a row fuses its gathers into the update, but costs compile time for each group.
 _UNROLLED_GROUPS = 4
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class ColourClasses(QuadraticSweep):
     name = "colour classes"

@@ -14,11 +14,12 @@ from jax import lax
 from jaxanneal.kernels.base import GPU_UNROLL, gpu_block_size
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins
 from jaxanneal.kernels.rules import Rule
+from jaxanneal.pytrees import pytree
 
 PANEL = 16
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class DensePanels(QuadraticSweep):
     name = "dense panels"

@@ -10,11 +10,12 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal import digits
-from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout
+from jaxanneal.kernels.base import Kernel, Parts, Readout
 from jaxanneal.kernels.categorical import Candidates, below
 from jaxanneal.kernels.fusion import as_one_kernel, row_at
 from jaxanneal.kernels.randomness import U32, Stream
 from jaxanneal.models.local import LocalTerms, at
+from jaxanneal.pytrees import STATIC
 
 _ROWS_AT_ONCE = 4096  # of a start, on an accelerator
 

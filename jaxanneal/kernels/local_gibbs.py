@@ -16,9 +16,10 @@ from jaxanneal.kernels.local import LocalKernel, Rows
 from jaxanneal.kernels.randomness import U32, Stream, SweepNoise
 from jaxanneal.kernels.rules import base2_rate
 from jaxanneal.kernels.site_loop import NARROWEST
+from jaxanneal.pytrees import pytree
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class LocalGibbs(LocalKernel):
     """Redraws the classes of its terms at once, or one row at a time if they list none."""

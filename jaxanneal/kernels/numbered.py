@@ -15,6 +15,7 @@ from jaxanneal.kernels.rules import base2_rate
 from jaxanneal.kernels.site_loop import NARROWEST
 from jaxanneal.models.local import at
 from jaxanneal.models.numbered import ROW_TOLERANCE
+from jaxanneal.pytrees import pytree
 
 
 class Walkers(NamedTuple):
@@ -53,7 +54,7 @@ class NumberedKernel(Kernel):
         return Readout(0.0, self.model.levels.units.scales())
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class LandscapeWalk(NumberedKernel):
     name = "landscape"
@@ -74,7 +75,7 @@ class LandscapeWalk(NumberedKernel):
         return block._replace(states=jnp.where(made, new, old))
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class MatrixWalk(NumberedKernel):
     name = "matrix"

@@ -14,10 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import digits
-from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout
+from jaxanneal.kernels.base import Kernel, Parts, Readout
 from jaxanneal.kernels.randomness import Stream, SweepNoise
 from jaxanneal.kernels.rules import Forced, HeatBath, Metropolis, Rule, base2_rate
 from jaxanneal.models.tables import Tables
+from jaxanneal.pytrees import STATIC
 
 
 class Spins(NamedTuple):

@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal import digits
-from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout
+from jaxanneal.kernels.base import Kernel, Parts, Readout
 from jaxanneal.kernels.randomness import U32, Stream
+from jaxanneal.pytrees import STATIC, pytree
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Replicated(Kernel):
     """A block is a tuple of the inner kernel's blocks.

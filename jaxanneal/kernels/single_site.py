@@ -14,6 +14,7 @@ from jaxanneal.kernels.local import LocalKernel, Rows
 from jaxanneal.kernels.randomness import U32, Stream
 from jaxanneal.kernels.rules import base2_rate
 from jaxanneal.kernels.site_loop import NARROWEST
+from jaxanneal.pytrees import pytree
 
 
 class Move(NamedTuple):
@@ -25,7 +26,7 @@ class Move(NamedTuple):
     counts: tuple
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class SingleSite(LocalKernel):
     name = "single site"

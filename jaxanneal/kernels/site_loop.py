@@ -11,11 +11,12 @@ from jaxanneal.kernels.fusion import as_one_kernel, row_at, set_row
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins, masked_sum
 from jaxanneal.kernels.randomness import U32
 from jaxanneal.kernels.rules import Forced, Rule
+from jaxanneal.pytrees import pytree
 
 NARROWEST = 32  # LLVM unrolls shorter loops instead of vectorising them
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class SiteLoop(QuadraticSweep):
     name = "site loop"

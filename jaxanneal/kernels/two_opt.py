@@ -19,11 +19,12 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal import sums
-from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout, even_blocks, gpu_block_size
+from jaxanneal.kernels.base import Kernel, Parts, Readout, even_blocks, gpu_block_size
 from jaxanneal.kernels.fusion import as_one_kernel, row_at, set_row
 from jaxanneal.kernels.high_product import high_product
 from jaxanneal.kernels.randomness import U32, Stream, SweepNoise
 from jaxanneal.models.road_map import RoadMap
+from jaxanneal.pytrees import STATIC, pytree
 
 _FAR_BITS = 3  # one proposal in 2³ draws its partner from all cities
 
@@ -48,7 +49,7 @@ class Move(NamedTuple):
     slack: jax.Array  # what is left of the allowance
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class TwoOpt(Kernel):
     name = "2-opt"

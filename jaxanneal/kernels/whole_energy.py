@@ -19,6 +19,7 @@ from jaxanneal.kernels.rules import base2_rate
 from jaxanneal.models.custom import KEY_TYPE
 from jaxanneal.models.local import at
 from jaxanneal.observables import widen
+from jaxanneal.pytrees import pytree
 
 
 class Evaluated(NamedTuple):
@@ -85,7 +86,7 @@ class WholeEnergy(Kernel):
         return block.sound
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class FunctionGibbs(WholeEnergy):
     name = "whole energy"
@@ -135,7 +136,7 @@ class FunctionMetropolis(WholeEnergy):
         return Evaluated(kept[0], kept[1], block.sound & self.lawful(energy[0]))
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class FunctionSingleSite(FunctionMetropolis):
     name = "whole energy"
@@ -148,7 +149,7 @@ class FunctionSingleSite(FunctionMetropolis):
         return jnp.where(chosen, in_memory(new, stream.clock.low), states), proposal.uniform
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class OwnProposal(FunctionMetropolis):
     name = "own proposal"

@@ -11,12 +11,13 @@ import numpy as np
 
 from jaxanneal import checks, digits, limits
 from jaxanneal.models.lattice import UniformLattice
-from jaxanneal.models.local import STATIC, Costs, Family, LocalTerms, Lookup, RowClass, Slotted, at
+from jaxanneal.models.local import Costs, Family, LocalTerms, Lookup, RowClass, Slotted, at
 from jaxanneal.models.quadratic import Quadratic
 from jaxanneal.models.units import Units
+from jaxanneal.pytrees import STATIC, pytree
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Products(Slotted):
     """The fields of `Tables`: a slot is a group of neighbours."""
@@ -37,7 +38,7 @@ class Products(Slotted):
         return [[c * field for field in fields] for c in candidates]
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Bonds(Family):
     """The two limbs are Σ s_i s_j and Σ s_i."""

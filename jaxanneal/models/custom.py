@@ -12,6 +12,7 @@ import numpy as np
 from jaxanneal import checks, text
 from jaxanneal.models.base import Model, Reach
 from jaxanneal.models.user_function import UserFunction, batch_energy, traced_energy
+from jaxanneal.pytrees import pytree
 
 KEY_TYPE = "threefry2x32"  # of the keys that a proposal receives
 
@@ -87,7 +88,7 @@ def _describe(state: Any) -> Any:
     return jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", state)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class Custom(Model):
     """Build one with `custom`."""

@@ -13,11 +13,12 @@ from jaxanneal.models import colouring, terms
 from jaxanneal.models.fixed_point import FixedPoint, to_fixed_point
 from jaxanneal.models.local import Costs, RowClass, Slotted, at
 from jaxanneal.models.neighbours import find_buckets, round_up_size
+from jaxanneal.pytrees import pytree
 
 Scopes = Sequence[np.ndarray]  # each (terms, arity): the distinct sites of each term
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Parities(Slotted):
     """A weight that counts where an odd number of binary sites are 1."""
@@ -29,7 +30,7 @@ class Parities(Slotted):
         return [[w * ((sum(others) + c) & 1).astype(w.dtype) for w in weights] for c in candidates]
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Lookups(Slotted):
     """A table for each term, with an entry for each choice of its sites' values."""

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -18,6 +17,7 @@ from jaxanneal.models.base import BinaryModel
 from jaxanneal.models.colouring import colour_lattice
 from jaxanneal.models.ising import from_couplings
 from jaxanneal.models.quadratic import SPINS, Quadratic
+from jaxanneal.pytrees import STATIC, pytree
 
 # Below half a word in use, or with more neighbours to count, packing no longer pays.
 _FEWEST_TILES, _MOST_AXES = 16, 4
@@ -105,7 +105,7 @@ def tiling(shape: tuple[int, ...]) -> tuple[int, ...]:
     return max(fitting, key=lambda tiles: (math.prod(tiles), tiles), default=(0,))
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class UniformLattice(BinaryModel):
     """A periodic lattice with even sides, one coupling and one field. It lists no edges."""
@@ -115,8 +115,8 @@ class UniformLattice(BinaryModel):
 
     coupling: float
     field: float
-    shape: tuple[int, ...] = dataclasses.field(metadata={"static": True})
-    has_field: bool = dataclasses.field(metadata={"static": True})
+    shape: tuple[int, ...] = dataclasses.field(metadata=STATIC)
+    has_field: bool = dataclasses.field(metadata=STATIC)
 
     @property
     def labels(self) -> Sequence[Hashable]:  # type: ignore[override]

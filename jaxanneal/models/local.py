@@ -18,8 +18,8 @@ from jax import lax
 from jaxanneal import digits
 from jaxanneal.models.fixed_point import FixedPoint
 from jaxanneal.models.units import Units
+from jaxanneal.pytrees import STATIC, pytree
 
-STATIC = {"static": True}
 _UNROLLED_SLOTS = 4
 
 Lookup = Callable[[Any], jax.Array]  # the values at a row, in one chain or in many
@@ -77,7 +77,7 @@ class RowClass(NamedTuple):
     trips: tuple[int, ...]  # for each family, the most slots in one of them
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class LocalTerms:
     families: tuple[Family, ...]

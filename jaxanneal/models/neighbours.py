@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import jax
 import numpy as np
+
+from jaxanneal.pytrees import STATIC, pytree
 
 # Padded graphs have at least so many rows and slots, so that all small ones have one shape.
 FEWEST_ROWS, FEWEST_SLOTS = 256, 4096
@@ -19,7 +20,7 @@ class Bucket(NamedTuple):
     groups: int  # in its longest row
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Neighbours:
     """Compressed rows, each padded to whole groups, so that memory is linear in the edges."""
@@ -29,8 +30,8 @@ class Neighbours:
     starts: np.ndarray  # (n + 1,) each row's first group
     others: np.ndarray  # (groups, group size) the neighbours' rows
     num_rows: np.uint32  # that a sweep visits: n, unless the graph is padded
-    buckets: tuple[Bucket, ...] = field(metadata={"static": True})
-    padded: bool = field(metadata={"static": True})
+    buckets: tuple[Bucket, ...] = field(metadata=STATIC)
+    padded: bool = field(metadata=STATIC)
 
 
 def group_size(num_sites: int, num_edges: int) -> int:

@@ -25,6 +25,7 @@ from jaxanneal.models.local import (
 from jaxanneal.models.neighbours import group_size, lay_out
 from jaxanneal.models.term_model import Categorical, TermModel
 from jaxanneal.models.units import Units, check_total
+from jaxanneal.pytrees import pytree
 
 
 def potts(J: Any, q: int, h: Any = None, *, order: Iterable[Hashable] | None = None) -> "Potts":
@@ -64,7 +65,7 @@ def _row(name: str, given: Any, q: int) -> np.ndarray:
     return row
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Agreements(Slotted):
     """A slot is a group of neighbours."""
@@ -79,7 +80,7 @@ class Agreements(Slotted):
         return [[total(at(limb, slot), c) for limb in self.weights] for c in candidates]
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Fields(Family):
     entries: tuple[Any, ...]  # per limb, (n, q)

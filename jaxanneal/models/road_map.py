@@ -10,11 +10,12 @@ import numpy as np
 from jax import lax
 
 from jaxanneal.models.metrics import METRICS
+from jaxanneal.pytrees import STATIC, pytree
 
 NEAR = 8  # cities on each city's list
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class RoadMap:
     nearest: Any  # (up to NEAR, n) uint32
@@ -23,7 +24,7 @@ class RoadMap:
     numbers: Any
     unit: Any  # a power of two: what a distance of 1 stands for
     root_unit: Any  # its square root, which float32 can hold at any scale
-    metric: str | None = field(metadata={"static": True})
+    metric: str | None = field(metadata=STATIC)
 
     @staticmethod
     def of_matrix(distances: np.ndarray) -> "RoadMap":

@@ -8,7 +8,6 @@ With x_j = 1 where row j is up, raising row i changes the energy by `units · fi
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 
 from jaxanneal import digits
@@ -21,12 +20,13 @@ from jaxanneal.models.neighbours import (
     lay_out,
     lay_out_matrix,
 )
+from jaxanneal.pytrees import STATIC, pytree
 
 if TYPE_CHECKING:
     from jaxanneal.models.quadratic import Quadratic
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Tables:
     graph: Neighbours
@@ -37,8 +37,8 @@ class Tables:
     ratios: np.ndarray  # units / units[0]
     all_down: np.ndarray  # the digits of the first limb's energy count when every site is down
     offset: np.float64  # what the counts leave out of the energy
-    spins: bool = field(metadata={"static": True})
-    row_type: np.dtype = field(metadata={"static": True})  # holds the sum over any row
+    spins: bool = field(metadata=STATIC)
+    row_type: np.dtype = field(metadata=STATIC)  # holds the sum over any row
 
 
 def build_tables(

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import checks, digits
+from jaxanneal.pytrees import pytree
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Units:
     """U = offset + Σ values[k] · (count of limb k)."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxanneal import checks, limits
 from jaxanneal.models.base import Model, ProductModel, Reach, check_model
-from jaxanneal.models.local import STATIC
+from jaxanneal.pytrees import STATIC, pytree
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +39,7 @@ class Wrapper(Model):
         return self.model.uses_beta()
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class Replicas(Wrapper):
     """Independent copies of a model at one temperature. A state has them as its first axis."""
@@ -87,7 +87,7 @@ def replicated(model: Any, replicas: int) -> Model:
     return model if count == 1 else Replicas(model, count)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class WithBest(Wrapper):
     """A state is a pair: the chain's own, and the first of the lowest that it has been in."""

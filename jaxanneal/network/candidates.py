@@ -15,6 +15,7 @@ from jaxanneal.network.optimize import maximize
 from jaxanneal.network.problem import Problem
 from jaxanneal.network.routes import as_list, counted_names, parse_routes
 from jaxanneal.network.routing import Routing
+from jaxanneal.pytrees import pytree
 
 Method = Literal["prices", "interior point", "either"]
 
@@ -75,7 +76,7 @@ def routed(problem: Problem, hops: Any, choice: Any) -> Problem:
     return replace(problem, routing=routing)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class _Switched(Routing):
     """Sums over all candidates with the idle ones masked, so that a batch shares one matrix."""

@@ -10,6 +10,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxanneal.pytrees import STATIC, pytree
+
 Formula = Callable[..., jax.Array]
 
 
@@ -31,14 +33,14 @@ COSTS: dict[str, Formula] = {
 }
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Curve:
     """One function of one number for each flow, or for each link, applied to all at once."""
 
     kind = "network_curve"
 
-    formula: str | Formula = field(metadata={"static": True})
+    formula: str | Formula = field(metadata=STATIC)
     parameters: dict[str, Any]
 
     @property

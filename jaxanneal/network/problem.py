@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from jaxanneal.network.curves import Curve, nearly_zero
 from jaxanneal.network.routing import Routing
+from jaxanneal.pytrees import pytree
 
 
 class Solution(NamedTuple):
@@ -22,7 +23,7 @@ class Solution(NamedTuple):
     iterations: jax.Array
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Problem:
     """A network without its names and gains."""

@@ -4,13 +4,13 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
 from jaxanneal import storage, text
 from jaxanneal.network.events import Events
 from jaxanneal.network.model import Network
 from jaxanneal.network.names import Names, has_tracers
+from jaxanneal.pytrees import STATIC, pytree
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,7 +48,7 @@ class Optimum(storage.Storable):
         )
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class Trajectory(storage.Storable):
     """The dynamics at the recorded times. It is a pytree, so `jax.vmap` can return it."""
@@ -63,9 +63,9 @@ class Trajectory(storage.Storable):
     lyapunov_rate: np.ndarray  # (*batch, time): dV/dt
     initial_rates: np.ndarray  # (*batch, flows)
     gain: np.ndarray  # (*batch, flows)
-    tolerance: float = field(metadata={"static": True})
-    events: Events = field(metadata={"static": True})
-    network: Network = field(metadata={"static": True})
+    tolerance: float = field(metadata=STATIC)
+    events: Events = field(metadata=STATIC)
+    network: Network = field(metadata=STATIC)
 
     @property
     def joins(self) -> dict[Hashable, list[float]]:

@@ -7,13 +7,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxanneal.pytrees import STATIC, pytree
+
 Solve = Callable[[jax.Array, jax.Array], jax.Array]
 
 _MAX_DENSE_ENTRIES = 2**15
 _MAX_GRADIENT_STEPS = 5000
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Routing:
     """One entry per hop: `flow` puts `share` of its rate on `link`. A share of 0 is no hop."""
@@ -23,8 +25,8 @@ class Routing:
     flow: Any  # (hops,) int32
     link: Any  # (hops,) int32
     share: Any  # (hops,)
-    num_flows: int = field(metadata={"static": True})
-    num_links: int = field(metadata={"static": True})
+    num_flows: int = field(metadata=STATIC)
+    num_links: int = field(metadata=STATIC)
 
     def loads(self, rates: jax.Array) -> jax.Array:
         """For each link, the sum over its flows: A x."""
@@ -84,7 +86,7 @@ class Routing:
         return jnp.zeros(size, terms.dtype).at[target].add(terms, mode="promise_in_bounds")
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class DenseRouting(Routing):
     """A small network: products of matrices, and a direct solver."""

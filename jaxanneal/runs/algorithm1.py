@@ -16,6 +16,7 @@ from jaxanneal.driver.loop import drive
 from jaxanneal.kernels.randomness import seed_words
 from jaxanneal.models.base import Model, check_model
 from jaxanneal.models.wrappers import WithBest
+from jaxanneal.pytrees import pytree
 from jaxanneal.runs import blocks
 from jaxanneal.runs.algorithm1_result import Algorithm1Result, temperature_at
 from jaxanneal.runs.ensemble import Ensemble
@@ -128,7 +129,7 @@ def count_iterations(t0: float, epsilon: float) -> float:
     return count
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class _Lagging(schedules.BuiltIn):
     gamma: Any  # 1 / T0

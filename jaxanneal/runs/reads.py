@@ -14,21 +14,20 @@ from jax import lax
 from jaxanneal.driver import memory
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.devices import Devices
-from jaxanneal.driver.loop import drive
+from jaxanneal.driver.loop import SHORT_SECONDS, drive
 from jaxanneal.driver.signals import deferred_stop
 from jaxanneal.kernels.choose import choose_kernel, few_chains
 from jaxanneal.kernels.flip_loop import FlipLoop
 from jaxanneal.kernels.fusion import as_one_kernel, row_at
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins
 from jaxanneal.kernels.randomness import U32, Clock, Stream, SweepNoise, Words, chain_keys
-from jaxanneal.kernels.site_loop import NARROWEST, SiteLoop
+from jaxanneal.kernels.site_loop import NARROWEST, SHORT_SECONDS, SiteLoop
 from jaxanneal.models.neighbours import FEWEST_ROWS
 from jaxanneal.models.quadratic import Quadratic
 from jaxanneal.models.tables import matrix_tables, padded_tables
 from jaxanneal.runs.ladder import Ladder
 
 _MOST_SWEEPS = 8192  # in one compiled call
-_SHORT_SECONDS = 2.0
 
 
 class Reads(NamedTuple):
@@ -65,7 +64,7 @@ def anneal_reads(
         with deferred_stop(False) as job.signals:
             drive(job, Checkpoint(None, dict, seed), progress=False)
         # Ctrl-C must be able to stop a user's loop over short calls, which have little to lose.
-        if job.signals and monotonic() - started < _SHORT_SECONDS * job.progress()[0]:
+        if job.signals and monotonic() - started < SHORT_SECONDS * job.progress()[0]:
             raise KeyboardInterrupt
     num_complete = job.num_done
     if job.waves:

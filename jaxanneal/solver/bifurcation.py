@@ -15,9 +15,10 @@ import numpy as np
 import scipy.sparse
 from jax import lax
 
-from jaxanneal.kernels.base import STATIC, Kernel, Parts, Readout
+from jaxanneal.kernels.base import Kernel, Parts, Readout
 from jaxanneal.kernels.randomness import Stream, SweepNoise
 from jaxanneal.models.neighbours import round_up_size
+from jaxanneal.pytrees import STATIC, pytree
 
 _LAG = 0.2
 _LEVELS = 127  # products of bytes are fast, and exact in any order of summation
@@ -30,7 +31,7 @@ class Particles(NamedTuple):
     energy: jax.Array  # (lanes,) roughly; exact once all are at the walls
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Bifurcation(Kernel):
     name = "simulated bifurcation"

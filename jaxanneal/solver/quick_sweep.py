@@ -17,6 +17,7 @@ from jax import lax
 from jaxanneal.kernels.randomness import U32, Stream
 from jaxanneal.kernels.rules import base2_rate
 from jaxanneal.kernels.site_loop import SiteLoop
+from jaxanneal.pytrees import pytree
 
 _BITS = 13  # the table must stay in the fastest cache
 _TIE = 0.25  # a free flip is charged this much, so that a fixed order cannot trap the chain
@@ -42,7 +43,7 @@ class TabulatedMetropolis(NamedTuple):
         return up ^ (cost < allowed)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class QuickSweep(SiteLoop):
     table: Any  # from `allowances`

@@ -49,6 +49,16 @@ def test_ctrl_c_keeps_a_sweep_up_to_the_step_reached(ctrl_c):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+def test_ctrl_c_stops_a_loop_of_short_calls_but_never_drops_a_long_one(ctrl_c, monkeypatch):
+    ctrl_c(1)
+    monkeypatch.setattr(loop, "SHORT_SECONDS", 0)
+    assert not sweep(num_steps=5).interrupted
+    ctrl_c(1)
+    monkeypatch.setattr(loop, "SHORT_SECONDS", 1000)
+    with pytest.raises(KeyboardInterrupt):
+        sweep(num_steps=5)
+
+
 @pytest.mark.parametrize(("chunk", "counted"), [(2, 0), (8, 28), (11, 76)])
 def test_ctrl_c_keeps_the_steps_that_sample_has_counted(ctrl_c, chunk, counted):
     ctrl_c(chunk)

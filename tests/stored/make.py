@@ -66,15 +66,17 @@ def one_of_each_kind():
     ]
 
 
+def press_ctrl_c(*_):
+    signal.raise_signal(signal.SIGINT)
+
+
 if __name__ == "__main__":
     folder = Path(__file__).with_name(f"v{storage.FORMAT_VERSION}")
     folder.mkdir()
     storage.write(folder / "results.npz", one_of_each_kind())
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with (
-        mock.patch.object(
-            loop.ProgressBar, "update", lambda *_: signal.raise_signal(signal.SIGINT)
-        ),
+        mock.patch.object(loop.ProgressBar, "update", press_ctrl_c),
         mock.patch.object(loop, "CHUNK_SECONDS", 1e-9),
     ):
         for name, job in JOBS.items():

@@ -1,0 +1,31 @@
+from dataclasses import dataclass
+
+import jax
+
+from jaxanneal.pytrees import pytree
+from tests.support import ROOT
+
+
+def test_classes_with_like_fields_get_their_own_programs():
+    @pytree
+    @dataclass
+    class Double:
+        x: int
+        factor = 2
+
+    @pytree
+    @dataclass
+    class Triple:
+        x: int
+        factor = 3
+
+    scaled = jax.jit(lambda node: node.factor * node.x)
+    assert jax.tree.structure(Double(1)) != jax.tree.structure(Triple(1))
+    assert (scaled(Double(1)), scaled(Triple(1))) == (2, 3)
+
+
+def test_no_class_is_registered_the_unsafe_way():
+    sources = (ROOT / "jaxanneal").rglob("*.py")
+    assert [path.name for path in sources if "register_dataclass" in path.read_text("utf-8")] == [
+        "pytrees.py"
+    ]
