@@ -62,7 +62,7 @@ def network(
         net = scenario.network
         result: Any = (choice or optimum(net)) if until is None else scenario.simulate(until)
         extra |= {"network": str(net), "flows": net.flows, "links": net.links}
-        common.report(result, as_json, out, **extra)
+        common.report(result, as_json, out, None, None, **extra)
         if plot is not None:
             (scenario.simulate() if until is None else result).plot(plot)
     except RuntimeError as error:

@@ -21,7 +21,7 @@ from jaxanneal.kernels.flip_loop import FlipLoop
 from jaxanneal.kernels.fusion import as_one_kernel, row_at
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins
 from jaxanneal.kernels.randomness import U32, Clock, Stream, SweepNoise, Words, chain_keys
-from jaxanneal.kernels.site_loop import NARROWEST, SHORT_SECONDS, SiteLoop
+from jaxanneal.kernels.site_loop import NARROWEST, SiteLoop
 from jaxanneal.models.neighbours import FEWEST_ROWS
 from jaxanneal.models.quadratic import Quadratic
 from jaxanneal.models.tables import matrix_tables, padded_tables
