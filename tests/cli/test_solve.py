@@ -1,8 +1,13 @@
 import json
+import signal
+import sys
+import time
 
 import pytest
 
 import jaxanneal as ja
+from jaxanneal import storage
+from tests.driver.test_devices import address, launch, outputs  # noqa: F401
 from tests.solver.problems import glass
 
 
@@ -76,3 +81,43 @@ def test_bad_input_is_one_line_and_status_2(command, graph, options, cause):
     status, out, err = command("solve", graph, *options)
     assert (status, out) == (2, "")
     assert cause in err.splitlines()[-1]
+
+
+def test_two_hosts_find_what_one_does(command, graph, tmp_path, address):  # noqa: F811
+    job = ["solve", str(graph), "--sweeps", "1500", "--chains", "96", "--json"]
+    hosts = [["--coordinator", address, "--num-hosts", "2", "--host-id", host] for host in "01"]
+    printed = outputs([launch(tmp_path, "", 1, "-m", "jaxanneal", *host, *job) for host in hosts])
+    shared = json.loads("".join(printed))
+    alone = json.loads(command(*job, "--seed", shared["seed"])[1])
+    assert (shared["states"], shared["history_sweeps"]) == (
+        alone["states"],
+        alone["history_sweeps"],
+    )
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_a_killed_search_resumes_and_ctrl_c_prints_the_best(graph, tmp_path):
+    checkpoint = tmp_path / "run.npz"
+    job = ["solve", graph, "--sweeps", str(10**10), "--checkpoint", checkpoint, "--json"]
+    code = "from jaxanneal import cli; from jaxanneal.driver import loop; import signal\n"
+    code += "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    code += "loop.CHECKPOINT_SECONDS = 0; cli.main()"
+
+    def saved():
+        return storage.read(checkpoint, dict) if checkpoint.exists() else None
+
+    def stop(number, sweeps):
+        with launch(tmp_path, "", 1, "-c", code, *job) as process:
+            while process.poll() is None and (
+                not saved() or saved()["snapshot"]["budget"][1] <= sweeps
+            ):
+                time.sleep(0.1)
+            process.send_signal(number)
+            return process.communicate(timeout=60)[0], process.returncode
+
+    assert stop(signal.SIGKILL, 300)[1] == -signal.SIGKILL
+    seed, sweeps = saved()["seed"], saved()["snapshot"]["budget"][1]
+    printed, status = stop(signal.SIGINT, sweeps)
+    result = json.loads(printed)
+    assert (status, result["stop_reason"], result["seed"]) == (130, "interrupted", seed)
+    assert result["num_sweeps"] > sweeps > result["history_sweeps"][0]
