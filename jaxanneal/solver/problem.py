@@ -27,6 +27,8 @@ from jaxanneal.solver.penalties import Penalties, find_penalties
 from jaxanneal.solver.quick_sweep import QuickSweep, allowances
 from jaxanneal.solver.reductions import Reduction, from_spins, unfrustrated_spins
 
+_MOST_CITIES_TO_MELT = 2000
+
 
 class Method(NamedTuple):
     name: str
@@ -37,11 +39,12 @@ ANNEALING, BIFURCATION = Method("population annealing"), Method("simulated bifur
 
 
 class Problem:
-    """Any model, through its usual kernel. If `plain`, not every state need be feasible."""
+    """Any model, through its usual kernel. If `plain`, no state is ruled out in advance."""
 
     penalties: Penalties | None = None
     is_dense = False
     merge_cost = math.inf  # in sweeps
+    warmest_beta = 0.0  # above zero where the start is too good to melt
 
     def __init__(self, model: Model, plain: bool) -> None:
         self.core, self.plain = model, plain
@@ -128,6 +131,16 @@ class Problem:
 
 
 class TourProblem(Problem):
+    def __init__(self, model: Tour, plain: bool) -> None:
+        super().__init__(model, plain)
+        # A random tour takes about n² work to untangle, so a long one starts from a fair tour.
+        self._start = model.quick_tour() if self.size > _MOST_CITIES_TO_MELT else None
+        if self._start is not None:
+            self.warmest_beta = 2.5 / (model.typical_change() or 1)
+
+    def random_states(self, count: int, rng: np.random.Generator) -> Any:
+        return None if self._start is None else np.tile(self._start, (count, 1))
+
     @property
     def lanes(self) -> int:
         # On a CPU the chains of a tour take turns, so long tours do better with few of them.
@@ -155,9 +168,8 @@ class QuadraticProblem(Problem):
         pads = self.size <= 4 * FEWEST_ROWS and jax.default_backend() == "cpu"
         self._pads, self._width = pads, padded_size(self.size, FEWEST_ROWS) if pads else self.size
         self.used = ["exact reductions"] if self.reduction.eliminations else []
-        self.is_dense = not plain and 128 <= self.size <= 2**14 and 10 * edges >= self.size**2
-        if not plain:
-            self.merge_cost = 4 + 2e-4 / self.sweep_seconds
+        self.is_dense = 128 <= self.size <= 2**14 and 10 * edges >= self.size**2
+        self.merge_cost = 4 + 2e-4 / self.sweep_seconds
 
     def listing(self) -> Iterator[np.ndarray] | None:
         if (listed := super().listing()) or self.plain or len(self.core.pairs) > 50 * self.size:

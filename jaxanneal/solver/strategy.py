@@ -57,6 +57,7 @@ class Strategy:
         self.cooling = self.full_cooling = temperatures.hurried_betas(problem.core)
         self.reheats, self.feasible_level = itertools.cycle(_REHEATS), math.inf
         self.best, self.left, self.seconds = math.inf, math.inf, 0.0
+        self.lowest = math.inf  # feasible or not
         self.spent = self.spent_at_best = 0
         self.reheats_help = warm or (problem.merge_cost < math.inf and not problem.is_dense)
         self.reheating = 0.25  # its share of the time
@@ -92,7 +93,7 @@ class Strategy:
 
     def _run(self, planned: Round) -> Generator[Round, Outcome, Outcome]:
         outcome = yield planned
-        self.spent += outcome.sweeps
+        self.spent, self.lowest = self.spent + outcome.sweeps, min(self.lowest, outcome.energy)
         self.left, self.seconds = outcome.left, outcome.seconds
         if outcome.best < self.best:
             self.best, self.spent_at_best = outcome.best, self.spent
@@ -100,6 +101,7 @@ class Strategy:
 
     def _survey(self, method: Method) -> Generator[Round, Outcome, Outcome]:
         betas = temperatures.survey_betas(self.problem.posed(method))
+        betas = np.maximum(betas, self.problem.warmest_beta)
         planned = Round(method, betas, _SURVEY_SWEEPS * len(betas), surveys=True)
         outcome = yield from self._run(planned)
         if outcome.sweeps == planned.sweeps and self._holds(outcome):
@@ -148,7 +150,7 @@ class Strategy:
         # Selection at full strength from the start would soon leave 32 chains one ancestor. The
         # last stages have none, since merging needs the chains to end different.
         selection = np.zeros(STAGES)
-        if not self.problem.plain:
+        if self.lowest >= self.best:  # or else a low energy is no guide to feasible states
             rises = np.diff(self.cooling[:-4:4])
             selection[4:-4:4] = rises * np.linspace(0.05, 1, len(rises))
         # The length of a cooling changes which penalty holds, so each but the last tries less.

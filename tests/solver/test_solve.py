@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.solver import budget, temperatures
+from jaxanneal.solver import budget, merging, temperatures
 from jaxanneal.solver.islands import Islands, Leg
 from jaxanneal.solver.problem import ANNEALING, BIFURCATION, Problem, as_problem
 from jaxanneal.solver.strategy import Strategy
@@ -39,10 +39,12 @@ def test_it_stops_by_itself_at_a_planted_optimum():
     assert (result.energy, result.stop_reason, result.optimal) == (least, "converged", False)
 
 
-def test_merging_solves_a_torus_that_single_chains_do_not():
+def test_merging_solves_a_torus_that_single_chains_do_not(monkeypatch):
     model, least = planted(60)
     assert ja.solve(model, num_sweeps=6000, target=least, seed=0).energy == least
-    assert ja.solve(model, num_sweeps=6000, feasible=lambda state: True, seed=0).energy > least
+    assert ja.solve(model, num_sweeps=6000, target=least, feasible=np.any, seed=0).energy == least
+    monkeypatch.setattr(merging, "merge", lambda couplings, values, states, rng: states[0])
+    assert ja.solve(model, num_sweeps=6000, seed=0).energy > least
 
 
 def test_a_toy_is_proved_optimal_without_compiling(compilations):
@@ -308,6 +310,12 @@ def test_a_proposal_on_a_pytree():
     model = ja.custom(energy, propose, {"a": 0, "b": 0})
     result = ja.solve(model, num_sweeps=1500, initial_state={"a": 3, "b": 4}, seed=0)
     assert (result.state, result.energy) == ({"a": 17, "b": -5}, 0)
+
+
+def test_a_long_tour_starts_from_a_fair_one():
+    # The shortest tour of n uniform points in the unit square is about 0.72 √n long.
+    model = ja.tour(coordinates=np.random.default_rng(0).random((5000, 2)))
+    assert ja.solve(model, num_sweeps=300, seed=0).energy < 1.15 * 0.72 * 5000**0.5
 
 
 def test_a_tour_of_points_on_a_circle():
