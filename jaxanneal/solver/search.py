@@ -207,7 +207,9 @@ class Search(Finder):
         drifted = [] if self.incumbent is None else [self.incumbent]
         self.incumbent = self.problem.merge(join(*drifted, best, self.latest[:affordable]), rng)
         before = self.elite.energy
-        if self.offer(self.incumbent, rng)[0] < before:
+        if self.offer(self.incumbent, rng)[0] < self.elite.energy:  # so it is not feasible
+            self.incumbent = best
+        elif self.elite.energy < before:
             self.methods["region merging"] = None
 
     def _tell(self, outcome: Outcome) -> None:
