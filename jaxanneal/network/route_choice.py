@@ -23,7 +23,8 @@ from jaxanneal.solver.solve import solve
 
 _SWEEPS = 40  # fewer where each energy takes the interior-point method
 _CHAINS = 32
-_TOLERANCE = 1e-4  # of the chains' KKT residuals; the error of V is about its square
+# Of the chains' KKT residuals. In the prices, the error of V is far below its square.
+_TOLERANCE = {"prices": 3e-3, "interior point": 1e-4}
 _MOST_PAIRED = 128  # moves of one flow, of which all pairs are tried
 _MOST_SHOWN = 200  # flows
 
@@ -146,7 +147,9 @@ class _Agents(Discrete):
 
         def energy(state: jax.Array) -> jax.Array:
             choice = jnp.zeros(model.num_sites, state.dtype).at[self.flows].set(state)
-            found = least_energy(model.first.problem, model.hops, choice, _TOLERANCE, method)
+            found = least_energy(
+                model.first.problem, model.hops, choice, _TOLERANCE[method], method
+            )
             return jnp.where(jnp.isnan(found), jnp.asarray(penalty)[0], found)
 
         return replace(self, function=UserFunction.of("energy", energy, self.state_like())[0])

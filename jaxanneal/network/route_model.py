@@ -42,7 +42,8 @@ class RouteModel(Discrete):
 
     kind = "network_route_model"
 
-    function: ClassVar[UserFunction]  # type: ignore[misc, no-redef]
+    # Unlike a plain `Discrete`, it derives these; `function` only once a chain needs it.
+    function: ClassVar[UserFunction]  # type: ignore[misc]
     sizes: np.ndarray = field(init=False)
     most_values: int = field(init=False)
     delta: None = field(init=False, default=None)
@@ -95,7 +96,7 @@ class RouteModel(Discrete):
         cost = graphs.with_attributes(cost, graph, links)
         candidates = graphs.candidate_routes(graph, links, demands, length, k)
         utility = log_utility() if utility is None else utility
-        return cls(candidates, utility, cost, gain, links=links.labels)
+        return cls(candidates, utility, cost, gain, links=links.labels)  # type: ignore[arg-type]
 
     @property
     def labels(self) -> Sequence[Hashable]:  # type: ignore[override]
@@ -128,8 +129,8 @@ class RouteModel(Discrete):
         quick = self._methods[0]
         return quick if not np.isnan(self._attempt(states, quick)).any() else "interior point"
 
-    @cached_property
-    def function(self) -> UserFunction:  # type: ignore[no-redef, override]
+    @cached_property  # type: ignore[no-redef]
+    def function(self) -> UserFunction:
         """The energy as chains run it. They stop with an error at a NaN."""
         problem, table = self._problem, self._table
 

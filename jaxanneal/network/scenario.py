@@ -129,7 +129,8 @@ def from_document(document: Any) -> Scenario:
         return values
 
     has_choice = any(len(own) != 1 for own in candidates.values())
-    model = (RouteModel if has_choice else Network)(
+    build: Any = RouteModel if has_choice else Network
+    model = build(
         candidates if has_choice else {name: own[0] for name, own in candidates.items()},
         Curve(utility, {key: column(flows, "flow", key) for key in _UTILITIES[utility]}),
         Curve(cost, {key: column(links, "link", key) for key in _COSTS[cost]}),
