@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal import checks, digits, functions
-from jaxanneal.kernels.base import Kernel, Parts, Readout
+from jaxanneal.kernels.base import Kernel, Parts, Readout, widen
 from jaxanneal.models.base import Model
 from jaxanneal.pytrees import STATIC, pytree
 
@@ -42,11 +42,6 @@ class Observable:
         if self.tracked:
             return kernel.readout()
         return Readout(0.0, tuple(digits.place_values(2 if self.is_integer else 1).tolist()))
-
-
-def widen(states: Any) -> Any:
-    """States as users' functions get them: in int32, since `s @ s` would overflow a byte."""
-    return jax.tree.map(lambda s: s.astype(jnp.int32) if s.dtype == jnp.int8 else s, states)
 
 
 def check_observable(model: Model, observable: ObservableLike) -> Observable:

@@ -13,11 +13,12 @@ from jax.custom_batching import custom_vmap
 from jaxanneal import chain, checks, limits, schedules
 from jaxanneal.cores import usable_cores
 from jaxanneal.functions import PerChain
+from jaxanneal.kernels.base import widen
 from jaxanneal.kernels.choose import check_kernel, choose_kernel
 from jaxanneal.kernels.randomness import Clock
 from jaxanneal.models.base import Model
 from jaxanneal.models.wrappers import replicated
-from jaxanneal.observables import Observable, ObservableLike, check_observable, widen
+from jaxanneal.observables import Observable, ObservableLike, check_observable
 
 _MOST_STRANDS = 16
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from jaxanneal.kernels.randomness import Stream
 
@@ -68,9 +69,14 @@ class Kernel(ABC):
         return True
 
 
+def widen(states: Any) -> Any:
+    """States as users' functions get them: in int32, since `s @ s` would overflow a byte."""
+    return jax.tree.map(lambda s: s.astype(jnp.int32) if s.dtype == jnp.int8 else s, states)
+
+
 def where_chains(chosen: jax.Array, these: Any, others: Any) -> Any:
     """Two like pytrees merged: `these` in the chosen chains, and `others` in the rest."""
-    return jax.tree.map(lambda a, b: jax.numpy.where(chosen, a, b), these, others)
+    return jax.tree.map(lambda a, b: jnp.where(chosen, a, b), these, others)
 
 
 def even_blocks(num_chains: int, widest: int, multiple: int = 1) -> int:

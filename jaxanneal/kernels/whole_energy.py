@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal import digits
-from jaxanneal.kernels.base import Kernel, Parts, Readout, where_chains
+from jaxanneal.kernels.base import Kernel, Parts, Readout, where_chains, widen
 from jaxanneal.kernels.categorical import Candidates, SiteProposal, accepts, below, fine_uniform
 from jaxanneal.kernels.chains_last import map_chains
 from jaxanneal.kernels.fusion import in_memory, row_at, set_row
@@ -18,7 +18,6 @@ from jaxanneal.kernels.randomness import U32, Stream, SweepNoise
 from jaxanneal.kernels.rules import base2_rate
 from jaxanneal.models.custom import KEY_TYPE
 from jaxanneal.models.local import at
-from jaxanneal.observables import widen
 from jaxanneal.pytrees import pytree
 
 
