@@ -112,6 +112,19 @@ def check_schedule(schedule: Any) -> Any:
     return schedule
 
 
+def check_offset(n0: Any, schedule: Any) -> float:
+    """A sweep's `n0`, which only the logarithm can have."""
+    n0 = checks.number("n0", n0, 0)
+    if n0 and schedule is not None:
+        raise ValueError("n0 belongs to the logarithm that schedule replaces: put it in schedule")
+    return n0
+
+
+def name_of(schedule: Any) -> str | None:
+    """What a sweep's result calls the function that replaced the logarithm, if one did."""
+    return None if schedule is None else getattr(schedule, "__name__", "custom")
+
+
 def _leaf(name: str, value: Any, minimum: float = 0) -> Any:
     if checks.is_traced(value):
         return jnp.asarray(value, float)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+KernelName = Annotated[str | None, typer.Option(help="gibbs or metropolis.")]
 Seed = Annotated[int | None, typer.Option(help="Up to 64 bits. [default: a fresh one, printed]")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Save the result, for ja.load.")]
 Plot = Annotated[

@@ -24,7 +24,7 @@ _MEANINGS = {
 
 def constants(
     model: models.ModelName,
-    kernel: Annotated[str | None, typer.Option(help="gibbs or metropolis.")] = None,
+    kernel: common.KernelName = None,
     observable: Annotated[
         str | None,
         typer.Option(help="The f of v(f): magnetization, energy or state. [default: as in sweep]"),

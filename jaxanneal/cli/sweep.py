@@ -24,7 +24,7 @@ def sweep(
         ),
     ] = None,
     n0: Annotated[float, typer.Option(help="The offset in β = γ log(n + n0).")] = 0,
-    kernel: Annotated[str | None, typer.Option(help="gibbs or metropolis.")] = None,
+    kernel: common.KernelName = None,
     replicas: Annotated[int, typer.Option(min=1, help="Copies in a chain, for the overlap.")] = 1,
     format: models.Format = None,
     instance: models.Instance = None,

@@ -17,7 +17,7 @@ from jaxanneal.exact.recursion import Recursion
 from jaxanneal.exact.sweep_result import ExactSweep
 from jaxanneal.models.base import Model
 from jaxanneal.observables import ObservableLike, observable_name
-from jaxanneal.theory.constants import constants, telling_gammas
+from jaxanneal.theory.constants import check_gammas, constants
 from jaxanneal.theory.space import Space
 
 
@@ -45,10 +45,8 @@ def gamma_sweep(
     num_steps = checks.integer("num_steps", num_steps, 1, limits.STEPS)
     n = checks.recorded_steps(record_at, num_steps)
     laws = constants(model, kernel)
-    gammas = (
-        telling_gammas(model, laws) if gammas is None else checks.number_list("gammas", gammas, 0)
-    )
-    n0 = checks.number("n0", n0, 0)
+    gammas = check_gammas(gammas, model, laws)
+    n0 = schedules.check_offset(n0, schedule)
     if initial_state is not None:
         initial_state = model.check_states("initial_state", initial_state)
     start = initial_laws(space, len(gammas), initial_state, initial_law)
@@ -84,7 +82,7 @@ def gamma_sweep(
         observable=observable_name(model, observable),
         observable_is_function=callable(observable),
         observable_values=values if callable(observable) and is_affordable(values.shape) else None,
-        schedule=None if schedule is None else getattr(schedule, "__name__", "custom"),
+        schedule=schedules.name_of(schedule),
         n0=n0,
         initial_state=initial_state,
         initial_law=None if initial_law is None else start(np.zeros(1, int))[:, 0],
@@ -128,8 +126,6 @@ def betas_by_gamma(gammas: np.ndarray, n0: float, schedule: Any, num_steps: int)
     """
     if schedule is None:
         return lambda lanes, n: np.log(n + n0)[:, None] * gammas[lanes]
-    if n0:
-        raise ValueError("n0 belongs to the logarithm that schedule replaces: put it in schedule")
     gamma = jax.ShapeDtypeStruct((), np.float64)
     schedules.for_steps(schedule, num_steps, gamma)
     # JAX takes the logarithm of an int32 in float32, and that of an int64 in float64.

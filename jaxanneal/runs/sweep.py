@@ -19,7 +19,7 @@ from jaxanneal.runs.ensemble import Ensemble
 from jaxanneal.runs.plan import Plan
 from jaxanneal.runs.power_sums import PowerSums
 from jaxanneal.runs.sweep_result import SweepResult
-from jaxanneal.theory.constants import constants, telling_gammas
+from jaxanneal.theory.constants import check_gammas, constants
 
 
 def gamma_sweep(
@@ -68,15 +68,11 @@ def gamma_sweep(
     n = checks.recorded_steps(record_at, num_steps)
     model = replicated(model, replicas)
     laws = constants(model, kernel)
-    gammas = (
-        telling_gammas(model, laws) if gammas is None else checks.number_list("gammas", gammas, 0)
-    )
-    n0 = checks.number("n0", n0, 0)
+    gammas = check_gammas(gammas, model, laws)
+    n0 = schedules.check_offset(n0, schedule)
     if schedule is None:
         cooling: Any = schedules.logarithmic(gammas, n0)
         gammas = cooling.gamma
-    elif n0:
-        raise ValueError("n0 belongs to the logarithm that schedule replaces: put it in schedule")
     else:
         traced = schedules.for_steps(schedule, num_steps, jax.ShapeDtypeStruct((), np.float32))
         cooling = jax.tree_util.Partial(_at_gamma, traced, gammas)
@@ -116,7 +112,7 @@ def gamma_sweep(
         model=model,
         constants=laws,
         observable=observable_name(model, observable),
-        schedule=None if schedule is None else getattr(schedule, "__name__", "custom"),
+        schedule=schedules.name_of(schedule),
         n0=n0,
         initial_state=plan.initial_state,
         kernel=plan.kernel,

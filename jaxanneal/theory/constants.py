@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from jaxanneal import text
+from jaxanneal import checks, text
 from jaxanneal.kernels.choose import check_kernel
 from jaxanneal.models.base import Model, ProductModel, check_model
 from jaxanneal.models.wrappers import Replicas
@@ -132,7 +133,14 @@ def constants(model: Model, kernel: str | None = None) -> Constants:
     return Constants(delta, *moves, reach.diameter, bound, not reach.exact)
 
 
-def telling_gammas(model: Model, laws: Constants) -> np.ndarray:
+def check_gammas(gammas: Any, model: Model, laws: Constants) -> np.ndarray:
+    """A sweep's `gammas`; `None` is a range that suits `model`."""
+    if gammas is None:
+        return _telling_gammas(model, laws)
+    return checks.number_list("gammas", gammas, 0)
+
+
+def _telling_gammas(model: Model, laws: Constants) -> np.ndarray:
     """One γ under each law, then a range across which the chains stop mixing.
 
     γ0 is far too cautious for a large system, whose regime changes near 1/(the cost of a move).
