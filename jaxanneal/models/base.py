@@ -165,6 +165,22 @@ class ProductModel(Model):
         return states.astype(np.int8 if np.abs(states).max(initial=0) < 128 else np.int32)
 
 
+class ColouredModel(ProductModel):
+    """A product model that is swept class by class, unless the user has pinned an order."""
+
+    pinned_order: np.ndarray | None
+
+    @property
+    @abstractmethod
+    def colours(self) -> np.ndarray:
+        """The colour class of each site. A sweep redraws class 0, then class 1, and so on."""
+
+    def site_order(self) -> np.ndarray:
+        if self.pinned_order is not None:
+            return self.pinned_order
+        return np.argsort(self.colours, kind="stable")
+
+
 class BinaryModel(ProductModel):
     """A product model of spins (±1) or bits (0/1)."""
 

@@ -4,6 +4,11 @@ import numpy as np
 import scipy.sparse
 
 
+def colour(num_sites: int, pairs: np.ndarray, order: np.ndarray | None) -> np.ndarray:
+    """Classes in which no two sites are a pair, and which keep `order` if there is one."""
+    return colour_graph(num_sites, pairs) if order is None else colour_runs(order, pairs)
+
+
 def colour_graph(num_sites: int, pairs: np.ndarray) -> np.ndarray:
     """A proper colouring with few colours: two wherever two suffice."""
     if not len(pairs):

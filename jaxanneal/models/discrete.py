@@ -11,8 +11,9 @@ import numpy as np
 
 from jaxanneal import checks, limits, text
 from jaxanneal.models.base import CachedLeaves
+from jaxanneal.models.enumeration import enumerated_change, grid
 from jaxanneal.models.factors import Factors
-from jaxanneal.models.term_model import Agents, enumerated_change, grid
+from jaxanneal.models.term_model import Agents
 from jaxanneal.models.units import check_total
 from jaxanneal.models.user_function import UserFunction, batch_energy, traced_energy
 

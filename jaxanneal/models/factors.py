@@ -9,8 +9,9 @@ import numpy as np
 
 from jaxanneal import text
 from jaxanneal.models import hyperedges
+from jaxanneal.models.enumeration import spreads, strides_of
 from jaxanneal.models.local import LocalTerms, counts_at_zero
-from jaxanneal.models.term_model import Agents, TermModel, spreads, strides_of
+from jaxanneal.models.term_model import Agents, TermModel
 from jaxanneal.models.units import Units
 
 

@@ -89,9 +89,7 @@ def colour(num_sites: int, scopes: Scopes, order: np.ndarray | None) -> np.ndarr
     ]
     pairs = np.concatenate([np.zeros((0, 2), np.int32), *joined])
     pairs = terms.merge_pairs(num_sites, pairs, np.ones(len(pairs)))[0]
-    if order is None:
-        return colouring.colour_graph(num_sites, pairs)
-    return colouring.colour_runs(order, pairs)
+    return colouring.colour(num_sites, pairs, order)
 
 
 def site_sums(num_sites: int, scopes: Scopes, by_term: np.ndarray) -> np.ndarray:

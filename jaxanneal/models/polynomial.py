@@ -79,10 +79,6 @@ class Polynomial(TermModel, BinaryModel):
     labels: Sequence[Hashable]
     pinned_order: np.ndarray | None = None
 
-    @property
-    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
-        return (self.num_sites,)
-
     def term_values(self, xp: Any, states: Any) -> list[Any]:
         signs = xp.concatenate([states[:, scope].prod(2) for scope in self.scopes], axis=1)
         return [signs * self.weights, xp.full((len(states), 1), self.offset)]

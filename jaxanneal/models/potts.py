@@ -107,10 +107,6 @@ class Potts(TermModel, Categorical):
     pinned_order: np.ndarray | None = None
 
     @property
-    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
-        return (self.num_sites,)
-
-    @property
     def sizes(self) -> np.ndarray:  # type: ignore[override]
         return np.broadcast_to(self.q, self.shape)
 

@@ -12,7 +12,7 @@ import scipy.sparse
 
 from jaxanneal import checks, text
 from jaxanneal.models import colouring
-from jaxanneal.models.base import BinaryModel, CachedLeaves
+from jaxanneal.models.base import BinaryModel, CachedLeaves, ColouredModel
 from jaxanneal.models.tables import Tables, build_tables
 
 SPINS, BITS = (-1, 1), (0, 1)
@@ -20,7 +20,7 @@ SPINS, BITS = (-1, 1), (0, 1)
 
 @jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
-class Quadratic(CachedLeaves, BinaryModel):
+class Quadratic(CachedLeaves, ColouredModel, BinaryModel):
     """U(v) = offset + Σ linear_i v_i + Σ weights_k v_i v_j, where (i, j) = pairs[k].
 
     Build one with `ising`, `qubo`, `maxcut`, `lattice` or `read`.
@@ -81,19 +81,11 @@ class Quadratic(CachedLeaves, BinaryModel):
         )
         return (self.values[1] - self.values[0]) * largest * float(squares / self.num_sites) ** 0.5
 
-    def site_order(self) -> np.ndarray:
-        if self.pinned_order is not None:
-            return self.pinned_order
-        return np.argsort(self.colours, kind="stable")
-
     @cached_property
     def colours(self) -> np.ndarray:
-        """The colour class of each site. A sweep redraws class 0, then class 1, and so on."""
         if self.known_colours is not None:
             return self.known_colours
-        if self.pinned_order is not None:
-            return colouring.colour_runs(self.pinned_order, self.pairs)
-        return colouring.colour_graph(self.num_sites, self.pairs)
+        return colouring.colour(self.num_sites, self.pairs, self.pinned_order)
 
     @cached_property
     def upper_triangle(self) -> scipy.sparse.csr_array:

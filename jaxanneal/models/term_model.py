@@ -11,7 +11,8 @@ import numpy as np
 
 from jaxanneal import checks
 from jaxanneal.models import hyperedges
-from jaxanneal.models.base import CachedLeaves, ProductModel
+from jaxanneal.models.base import CachedLeaves, ColouredModel, ProductModel
+from jaxanneal.models.enumeration import enumerated_change
 from jaxanneal.models.local import LocalTerms
 
 _MOST_ENUMERATED = 2**26  # states × terms, to find Δ
@@ -46,11 +47,14 @@ class Agents(Categorical):
         return self.sizes.shape
 
 
-class TermModel(CachedLeaves, ProductModel):
+class TermModel(CachedLeaves, ColouredModel):
     """A sum of terms, each on a few sites."""
 
     scopes: hyperedges.Scopes
-    pinned_order: np.ndarray | None
+
+    @property
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        return (self.num_sites,)
 
     @property
     @abstractmethod
@@ -94,18 +98,12 @@ class TermModel(CachedLeaves, ProductModel):
         degrees = hyperedges.site_sums(self.num_sites, self.scopes, np.ones(self.num_terms))
         return float(np.mean(self.change_bounds() / np.sqrt(np.maximum(degrees, 1))))
 
-    def site_order(self) -> np.ndarray:
-        if self.pinned_order is not None:
-            return self.pinned_order
-        return np.argsort(self.colours, kind="stable")
-
     @property
     def num_terms(self) -> int:
         return sum(map(len, self.scopes))
 
     @cached_property
     def colours(self) -> np.ndarray:
-        """The colour class of each site. A sweep redraws class 0, then class 1, and so on."""
         return hyperedges.colour(self.num_sites, self.scopes, self.pinned_order)
 
     @cached_property
@@ -114,40 +112,3 @@ class TermModel(CachedLeaves, ProductModel):
 
     def _length(self) -> int:
         return self.num_sites + sum(scope.size for scope in self.scopes)
-
-
-def count_states(size_counts: dict[int, int]) -> int:
-    """The number of states, or a smaller number that is still far too many to list."""
-    return math.prod(size ** min(count, 64) for size, count in size_counts.items())
-
-
-def grid(sizes: Sequence[int]) -> np.ndarray:
-    """Every tuple of values below `sizes`, in lexicographic order."""
-    return (np.arange(math.prod(sizes))[:, None] // strides_of(sizes) % sizes).astype(np.int32)
-
-
-def strides_of(sizes: Sequence[int]) -> np.ndarray:
-    """The place values of that order."""
-    return math.prod(sizes) // np.cumprod(sizes, dtype=np.int64)
-
-
-def spreads(tables: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
-    """For each table over `grid(sizes)` and each site, the largest change there."""
-    return np.array(
-        [
-            np.ptp(tables.reshape(len(tables), -1, size, stride), axis=2).max((1, 2))
-            for size, stride in zip(sizes, strides_of(sizes), strict=True)
-        ]
-    ).T
-
-
-def enumerated_change(model: ProductModel, most_states: int) -> float | None:
-    """Δ from the energy of every state, if there are few enough."""
-    if count_states(model.size_counts()) > most_states:
-        return None
-    values = model.site_values()
-    sizes = [len(site) for site in values]
-    states = grid(sizes)
-    for site, choices in enumerate(values):
-        states[:, site] = np.asarray(choices)[states[:, site]]
-    return float(spreads(model.energy(states)[None], sizes).max(initial=0))

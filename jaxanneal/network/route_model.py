@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxanneal import checks, limits, text
 from jaxanneal.models.discrete import Discrete
-from jaxanneal.models.term_model import grid, spreads, strides_of
+from jaxanneal.models.enumeration import grid, spreads, strides_of
 from jaxanneal.models.user_function import UserFunction
 from jaxanneal.network import graphs
 from jaxanneal.network.binding import as_curve
