@@ -1,6 +1,7 @@
 """What a kernel offers to `chain`: one transition of a block of chains, in its own layout."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -69,6 +70,27 @@ class Kernel(ABC):
         return True
 
 
+@dataclass(frozen=True)
+class Wrapping(Kernel):
+    """A kernel around another, whose name, fault, block size and readout it takes over."""
+
+    inner: Any
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.inner.name
+
+    @property
+    def fault(self) -> str | None:  # type: ignore[override]
+        return self.inner.fault
+
+    def block_size(self, num_chains: int) -> int:
+        return self.inner.block_size(num_chains)
+
+    def readout(self) -> Readout:
+        return self.inner.readout()
+
+
 def widen(states: Any) -> Any:
     """States as users' functions get them: in int32, since `s @ s` would overflow a byte."""
     return jax.tree.map(lambda s: s.astype(jnp.int32) if s.dtype == jnp.int8 else s, states)
@@ -79,12 +101,8 @@ def where_chains(chosen: jax.Array, these: Any, others: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(chosen, a, b), these, others)
 
 
-def even_blocks(num_chains: int, widest: int, multiple: int = 1) -> int:
-    """The width, a multiple of `multiple`, that splits chains into few blocks with little waste."""
-    num_blocks = -(-num_chains // max(widest, multiple))
-    return -(-num_chains // (num_blocks * multiple)) * multiple
-
-
-def gpu_block_size(num_chains: int, bytes_per_chain: int) -> int:
-    """Blocks of up to 2 GiB: wide enough to fill a GPU, and the same on every model of GPU."""
-    return even_blocks(num_chains, 2**31 // max(bytes_per_chain, 2**10))
+def counted_parts(counts: tuple, tracks: str | None, spins: bool, num_sites: int) -> Parts:
+    """`measure`, from the digits of each limb of the energy, or from the number of sites up."""
+    if tracks == "magnetization" and spins:
+        return (2 * counts[0][0] - num_sites,)
+    return tuple(digit for count in counts for digit in count)

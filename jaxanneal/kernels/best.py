@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import checks
-from jaxanneal.kernels.base import Kernel, Parts, Readout, where_chains
+from jaxanneal.kernels.base import Kernel, Parts, Wrapping, where_chains
 from jaxanneal.kernels.local import Rows
 from jaxanneal.kernels.randomness import U32, Stream
 from jaxanneal.kernels.single_site import SingleSite
@@ -38,24 +38,12 @@ class Kept(NamedTuple):
 
 @pytree
 @dataclass(frozen=True)
-class KeepBest(Kernel):
-    inner: Any
+class KeepBest(Wrapping):
     ratios: Any  # what the parts of the energy are worth, in proportion
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.inner.name
 
     @property
     def fusable(self) -> bool:  # type: ignore[override]
         return self.inner.fusable
-
-    @property
-    def fault(self) -> str | None:  # type: ignore[override]
-        return self.inner.fault
-
-    def block_size(self, num_chains: int) -> int:
-        return self.inner.block_size(num_chains)
 
     def start(self, stream: Stream, states: Any | None) -> Kept:
         current = self.inner.start(stream, None if states is None else states[0])
@@ -65,13 +53,8 @@ class KeepBest(Kernel):
     def step(self, block: Kept, beta: jax.Array, stream: Stream) -> Kept:
         current = self.inner.step(block.current, beta, stream)
         energy = self.inner.measure(current)
-        lower = self._is_lower(energy, block.lowest)
+        lower = _is_lower(self.ratios, energy, block.lowest)
         return Kept(current, *where_chains(lower, (current, energy), block[1:]))
-
-    def _is_lower(self, energy: Parts, lowest: Parts) -> jax.Array:
-        # Subtracting part by part is exact, however large the energies are.
-        parts = zip(self.ratios, energy, lowest, strict=True)
-        return sum(ratio * (a - b).astype(jnp.float32) for ratio, a, b in parts) < 0  # type: ignore[return-value]
 
     def read(self, block: Kept) -> Any:
         return self.inner.read(block.current), self.inner.read(block.best)
@@ -79,11 +62,14 @@ class KeepBest(Kernel):
     def measure(self, block: Kept) -> Parts:
         return self.inner.measure(block.current)
 
-    def readout(self) -> Readout:
-        return self.inner.readout()
-
     def sound(self, block: Kept) -> Any:
         return self.inner.sound(block.current)
+
+
+def _is_lower(ratios: Any, energy: Parts, lowest: Parts) -> jax.Array:
+    # Subtracting part by part is exact, however large the energies are.
+    parts = zip(ratios, energy, lowest, strict=True)
+    return sum(ratio * (a - b).astype(jnp.float32) for ratio, a, b in parts) < 0  # type: ignore[return-value]
 
 
 class Journal(NamedTuple):
@@ -126,6 +112,6 @@ def _step_and_note(
     # Using the old stamp orders its read before this write, which can then be made in place.
     stamps = kernel.write(stamps, move.row, jnp.maximum(stamp, record), lanes)
     energy = kernel.measure(current)
-    lower = KeepBest(kernel, ratios)._is_lower(energy, block.lowest)
+    lower = _is_lower(ratios, energy, block.lowest)
     journal = Journal(values, stamps, record + lower.astype(U32))
     return Kept(current, journal, where_chains(lower, energy, block.lowest))

@@ -17,15 +17,9 @@ import numpy as np
 from jax import lax
 
 from jaxanneal import digits
-from jaxanneal.kernels.base import (
-    GPU_UNROLL,
-    Kernel,
-    Parts,
-    Readout,
-    even_blocks,
-    gpu_block_size,
-)
+from jaxanneal.kernels.base import GPU_UNROLL, Kernel, Parts, Readout
 from jaxanneal.kernels.bit_planes import bernoulli_bits, fixed_point_chances, spread, union
+from jaxanneal.kernels.block_sizes import even_blocks, gpu_block_size
 from jaxanneal.kernels.randomness import U32, Stream
 from jaxanneal.models.lattice import UniformLattice, tiling
 from jaxanneal.pytrees import STATIC, pytree

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal.kernels.base import gpu_block_size
+from jaxanneal.kernels.block_sizes import gpu_block_size
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins, masked_sum
 from jaxanneal.kernels.rules import Rule
 from jaxanneal.models.neighbours import Bucket

@@ -11,7 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal.kernels.base import GPU_UNROLL, gpu_block_size
+from jaxanneal.kernels.base import GPU_UNROLL
+from jaxanneal.kernels.block_sizes import gpu_block_size
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins
 from jaxanneal.kernels.rules import Rule
 from jaxanneal.pytrees import pytree

@@ -10,11 +10,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal.kernels.base import Parts
+from jaxanneal.kernels.block_sizes import NARROWEST
 from jaxanneal.kernels.fusion import as_one_kernel, row_at, set_row
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins
 from jaxanneal.kernels.randomness import U32, SweepNoise
 from jaxanneal.kernels.rules import Forced, Rule
-from jaxanneal.kernels.site_loop import NARROWEST
 from jaxanneal.models.neighbours import FEWEST_ROWS
 from jaxanneal.pytrees import STATIC, pytree
 

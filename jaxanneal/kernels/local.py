@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal import digits
-from jaxanneal.kernels.base import Kernel, Parts, Readout
+from jaxanneal.kernels.base import Kernel, Parts, Readout, counted_parts
 from jaxanneal.kernels.categorical import Candidates, below
 from jaxanneal.kernels.fusion import as_one_kernel, row_at
 from jaxanneal.kernels.randomness import U32, Stream
@@ -108,9 +108,7 @@ class LocalKernel(Kernel):
         return values.reshape(*self.terms.shape, values.shape[-1])
 
     def measure(self, block: Rows) -> Parts:
-        if self.tracks == "magnetization" and self.terms.spins:
-            return (2 * block.counts[0][0] - self.num_sites,)
-        return tuple(digit for count in block.counts for digit in count)
+        return counted_parts(block.counts, self.tracks, self.terms.spins, self.num_sites)
 
     def readout(self) -> Readout:
         if self.tracks == "magnetization":

@@ -10,12 +10,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal.kernels.base import even_blocks, gpu_block_size
+from jaxanneal.kernels.block_sizes import cpu_block_size, gpu_block_size
 from jaxanneal.kernels.fusion import row_at, set_row
 from jaxanneal.kernels.local import LocalKernel, Rows
 from jaxanneal.kernels.randomness import U32, Stream, SweepNoise
 from jaxanneal.kernels.rules import base2_rate
-from jaxanneal.kernels.site_loop import NARROWEST
 from jaxanneal.pytrees import pytree
 
 
@@ -31,8 +30,8 @@ class LocalGibbs(LocalKernel):
     def block_size(self, num_chains: int) -> int:
         if not self.on_cpu:
             return gpu_block_size(num_chains, 16 * self.num_sites * self.terms.most_values)
-        widest = min(256, max(num_chains // 2, 64), 2**26 // max(self.num_sites, 1))
-        return 1 if num_chains < 4 else even_blocks(num_chains, widest, NARROWEST)
+        widest = min(256, 2**26 // max(self.num_sites, 1))
+        return 1 if num_chains < 4 else cpu_block_size(num_chains, widest, pad=True)
 
     def step(self, block: Rows, beta: jax.Array, stream: Stream) -> Rows:
         heat = SweepNoise.draw(stream), base2_rate(beta, self.terms.units.root)

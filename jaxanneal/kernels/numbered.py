@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal import digits
-from jaxanneal.kernels.base import Kernel, Parts, Readout, even_blocks, gpu_block_size
+from jaxanneal.kernels.base import Kernel, Parts, Readout
+from jaxanneal.kernels.block_sizes import plain_block_size
 from jaxanneal.kernels.categorical import Candidates, accepts, below, fine_uniform
 from jaxanneal.kernels.fusion import as_one_kernel
 from jaxanneal.kernels.randomness import Stream
 from jaxanneal.kernels.rules import base2_rate
-from jaxanneal.kernels.site_loop import NARROWEST
 from jaxanneal.models.local import at
 from jaxanneal.models.numbered import ROW_TOLERANCE
 from jaxanneal.pytrees import pytree
@@ -21,14 +21,6 @@ from jaxanneal.pytrees import pytree
 class Walkers(NamedTuple):
     states: jax.Array  # (lanes,) int32
     sound: jax.Array
-
-
-def plain_block_size(num_chains: int, values_per_chain: int) -> int:
-    """The width of a block whose steps are whole-array operations on so many 32-bit values."""
-    if jax.default_backend() != "cpu":
-        return gpu_block_size(num_chains, 16 * values_per_chain)
-    widest = min(1024, max(num_chains // 2, 64), max(2**17 // max(values_per_chain, 1), 1))
-    return even_blocks(num_chains, widest, NARROWEST if min(num_chains, widest) >= NARROWEST else 1)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import digits
-from jaxanneal.kernels.base import Kernel, Parts, Readout
+from jaxanneal.kernels.base import Kernel, Parts, Readout, counted_parts
 from jaxanneal.kernels.randomness import Stream, SweepNoise
 from jaxanneal.kernels.rules import Forced, HeatBath, Metropolis, Rule, base2_rate
 from jaxanneal.models.tables import Tables
@@ -100,9 +100,7 @@ class QuadraticSweep(Kernel):
         return (2 * up - 1 if self.tables.spins else up).reshape(*self.shape, up.shape[-1])
 
     def measure(self, block: Spins) -> Parts:
-        if self.tracks == "magnetization" and self.tables.spins:
-            return (2 * block.counts[0][0] - self.num_sites,)
-        return tuple(digit for count in block.counts for digit in count)
+        return counted_parts(block.counts, self.tracks, self.tables.spins, self.num_sites)
 
     def readout(self) -> Readout:
         if self.tracks == "magnetization":

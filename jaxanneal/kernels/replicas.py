@@ -9,34 +9,22 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal import digits
-from jaxanneal.kernels.base import Kernel, Parts, Readout
+from jaxanneal.kernels.base import Parts, Readout, Wrapping
 from jaxanneal.kernels.randomness import U32, Stream
 from jaxanneal.pytrees import STATIC, pytree
 
 
 @pytree
 @dataclass(frozen=True)
-class Replicated(Kernel):
+class Replicated(Wrapping):
     """A block is a tuple of the inner kernel's blocks.
 
     The overlap is the share of sites at which two replicas agree, over all pairs, scaled to be 1
     for equal states and 0 for independent uniform ones. For spins that is the mean of s_i s'_i.
     """
 
-    inner: Kernel
     overlap: Readout | None  # from the number of agreements, if that is what is tracked
     count: int = field(metadata=STATIC)
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.inner.name
-
-    @property
-    def fault(self) -> str | None:  # type: ignore[override]
-        return self.inner.fault
-
-    def block_size(self, num_chains: int) -> int:
-        return self.inner.block_size(num_chains)
 
     def _streams(self, stream: Stream) -> list[Stream]:
         # Philox gives unrelated numbers for any two keys.

@@ -7,13 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal.kernels.base import even_blocks, gpu_block_size
+from jaxanneal.kernels.block_sizes import NARROWEST, cpu_block_size, gpu_block_size
 from jaxanneal.kernels.categorical import SiteProposal, accepts
 from jaxanneal.kernels.fusion import row_at, set_row
 from jaxanneal.kernels.local import LocalKernel, Rows
 from jaxanneal.kernels.randomness import U32, Stream
 from jaxanneal.kernels.rules import base2_rate
-from jaxanneal.kernels.site_loop import NARROWEST
 from jaxanneal.pytrees import pytree
 
 
@@ -35,11 +34,9 @@ class SingleSite(LocalKernel):
         if not self.on_cpu:
             return gpu_block_size(num_chains, 16 * self.num_sites)
         # Sites are read at random, so a block should fit in cache.
-        widest = min(256, max(num_chains // 2, 64), max(2**19 // max(self.num_sites, 1), NARROWEST))
-        widest = min(widest, 2**28 // max(self.num_sites, 1))
-        return even_blocks(
-            num_chains, widest, NARROWEST if min(num_chains, widest) >= NARROWEST else 1
-        )
+        sites = max(self.num_sites, 1)
+        widest = min(256, max(2**19 // sites, NARROWEST), 2**28 // sites)
+        return cpu_block_size(num_chains, widest, pad=False)
 
     def step(self, block: Rows, beta: jax.Array, stream: Stream) -> Rows:
         if not self.num_sites:

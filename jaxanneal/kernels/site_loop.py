@@ -6,14 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal.kernels.base import even_blocks
+from jaxanneal.kernels.block_sizes import NARROWEST, cpu_block_size
 from jaxanneal.kernels.fusion import as_one_kernel, row_at, set_row
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins, masked_sum
 from jaxanneal.kernels.randomness import U32
 from jaxanneal.kernels.rules import Forced, Rule
 from jaxanneal.pytrees import pytree
-
-NARROWEST = 32  # LLVM unrolls shorter loops instead of vectorising them
 
 
 @pytree
@@ -23,10 +21,10 @@ class SiteLoop(QuadraticSweep):
     fusable = True
 
     def block_size(self, num_chains: int) -> int:
-        # Wide blocks amortise the loop, while their spins fit in cache and a second core has work.
+        # Wide blocks amortise the loop, while their spins fit in cache.
         widest = max(2**13 // max(self.num_sites, 4), 256) if self.num_sites < 4096 else 128
-        widest = min(widest, max(num_chains // 2, 64), 2**28 // max(self.num_sites, 1))
-        return even_blocks(num_chains, widest, NARROWEST)
+        widest = min(widest, 2**28 // max(self.num_sites, 1))
+        return cpu_block_size(num_chains, widest, pad=True)
 
     def sweep(self, block: Spins, rule: Rule) -> Spins:
         if isinstance(rule, Forced) and not block.counts:

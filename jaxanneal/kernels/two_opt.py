@@ -19,7 +19,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal import sums
-from jaxanneal.kernels.base import Kernel, Parts, Readout, even_blocks, gpu_block_size
+from jaxanneal.kernels.base import Kernel, Parts, Readout
+from jaxanneal.kernels.block_sizes import even_blocks, gpu_block_size
 from jaxanneal.kernels.fusion import as_one_kernel, row_at, set_row
 from jaxanneal.kernels.high_product import high_product
 from jaxanneal.kernels.randomness import U32, Stream, SweepNoise

@@ -10,10 +10,10 @@ from jax import lax
 
 from jaxanneal import digits
 from jaxanneal.kernels.base import Kernel, Parts, Readout, where_chains, widen
+from jaxanneal.kernels.block_sizes import plain_block_size
 from jaxanneal.kernels.categorical import Candidates, SiteProposal, accepts, below, fine_uniform
 from jaxanneal.kernels.chains_last import map_chains
 from jaxanneal.kernels.fusion import in_memory, row_at, set_row
-from jaxanneal.kernels.numbered import plain_block_size
 from jaxanneal.kernels.randomness import U32, Stream, SweepNoise
 from jaxanneal.kernels.rules import base2_rate
 from jaxanneal.models.custom import KEY_TYPE

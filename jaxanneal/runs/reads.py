@@ -16,12 +16,13 @@ from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.loop import SHORT_SECONDS, drive
 from jaxanneal.driver.signals import deferred_stop
+from jaxanneal.kernels.block_sizes import NARROWEST
 from jaxanneal.kernels.choose import choose_kernel, few_chains
 from jaxanneal.kernels.flip_loop import FlipLoop
 from jaxanneal.kernels.fusion import as_one_kernel, row_at
 from jaxanneal.kernels.quadratic import QuadraticSweep, Spins
 from jaxanneal.kernels.randomness import U32, Clock, Stream, SweepNoise, Words, chain_keys
-from jaxanneal.kernels.site_loop import NARROWEST, SiteLoop
+from jaxanneal.kernels.site_loop import SiteLoop
 from jaxanneal.models.neighbours import FEWEST_ROWS
 from jaxanneal.models.quadratic import Quadratic
 from jaxanneal.models.tables import matrix_tables, padded_tables
