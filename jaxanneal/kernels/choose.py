@@ -91,7 +91,7 @@ def _on_cpu(model: Quadratic, num_chains: int, tracks: str | None) -> Kernel:
 
 def few_chains(num_chains: int, degree: float) -> bool:
     """Whether the flip loop beats the site loop on a graph of this mean degree."""
-    # Nanoseconds a site: the site loop pays for 32 lanes and every neighbour, however few chains
+    # The cost of a site: the site loop pays for 32 lanes and every neighbour, however few chains
     # there are, and the flip loop for each chain, but for neighbours only after a flip.
     return num_chains * (3.3 + 0.05 * degree) < 10 + 0.7 * degree
 
