@@ -39,9 +39,7 @@ def ising(
         if h:
             linear[terms.positions("h", h, couplings.labels)] = fields
     else:
-        linear = checks.finite_array("h", h)
-        if linear.ndim != 1:
-            raise ValueError(f"h must be a vector, a dict or None, got shape {linear.shape}")
+        linear = terms.field_vector(h)
         couplings = terms.read_couplings("J", J, range(len(linear)))
         if not len(linear):
             linear = np.zeros(len(couplings.labels))

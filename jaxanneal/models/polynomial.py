@@ -27,9 +27,7 @@ def has_higher_order(J: Any) -> bool:
 def polynomial(h: Any, J: Mapping, offset: float, order: Iterable[Hashable] | None) -> "Polynomial":
     """The model of `ising`'s arguments, where the keys of `J` have any length."""
     if h is not None and not isinstance(h, Mapping):
-        linear = checks.finite_array("h", h)
-        if linear.ndim != 1:
-            raise ValueError(f"h must be a vector, a dict or None, got shape {linear.shape}")
+        linear = terms.field_vector(h)
         known, h = range(len(linear)), dict(enumerate(linear))
     else:
         known, h = range(0), h or {}

@@ -48,6 +48,14 @@ def _read_dict(name: str, given: Mapping, known: Iterable[Hashable]) -> Coupling
     return Couplings(labels, positions(name, ends, labels).reshape(-1, 2), dict_values(name, given))
 
 
+def field_vector(h: Any) -> np.ndarray:
+    """An Ising model's `h`, where it is neither a dict nor `None`."""
+    linear = checks.finite_array("h", h)
+    if linear.ndim != 1:
+        raise ValueError(f"h must be a vector, a dict or None, got shape {linear.shape}")
+    return linear
+
+
 def dict_values(name: str, given: Mapping) -> np.ndarray:
     """The values of a dict as a float64 vector; an error names the key of a bad one."""
     try:
