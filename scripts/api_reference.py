@@ -46,7 +46,9 @@ def members(cls: type) -> Iterator[str]:
         if owner.__module__.startswith("jaxanneal") and owner is not ja.storage.Storable:
             if dataclasses.is_dataclass(owner) or hasattr(owner, "_fields"):
                 fields = re.findall(
-                    r"^    ([a-z]\w*): [^#\n]*(?:# (.*))?$", inspect.getsource(owner), re.M
+                    r"^    ([a-z]\w*): [^#\n]*(?:# type:.*|# (.*))?$",
+                    inspect.getsource(owner),
+                    re.M,
                 )
                 yield from (f"- `{name}`{': ' * bool(note)}{note}" for name, note in fields)
             for name, member in vars(owner).items():

@@ -73,6 +73,12 @@ def cpu_rows() -> Iterator[Row]:
             ]:
                 ours = rate(model, gammas, 64, 1000, observable)
                 yield compared(f"the same, observing {label}", ours, "dwave-samplers", theirs, None)
+    normal = instances.gaussian(random)
+    ours, theirs = (
+        rate(normal, GAMMAS, 64, 1000, "magnetization"),
+        peers.dwave(normal, GAMMAS, 1000, 5),
+    )
+    yield compared(f"{g22}, normal weights, the magnetization", ours, "dwave-samplers", theirs, 10)
     dense, gammas = instances.complete(1000), GAMMAS / 15
     yield compared(
         "1000 dense, 4 γ × 64 chains",
@@ -90,7 +96,11 @@ def cpu_rows() -> Iterator[Row]:
             work = f"{name}, {chains} chain{'s' * (chains > 1)}, the worse of γ = 0.05 and 0.4"
             yield compared(work, ours[worst], "dwave-samplers", theirs[worst], 1)
 
-    for side, gammas, chains, steps in [(64, GAMMAS, 64, 2000), (2048, GAMMAS[:1], 1, 500)]:
+    for side, gammas, chains, steps in [
+        (64, GAMMAS, 64, 2000),
+        (100, GAMMAS, 64, 1000),
+        (2048, GAMMAS[:1], 1, 500),
+    ]:
         ours = rate(ja.lattice((side, side)), gammas, chains, steps, "magnetization")
         theirs = peers.plain_checkerboard(side, gammas, chains, steps // 50)
         yield compared(
