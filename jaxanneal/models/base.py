@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import checks
+from jaxanneal.models import frames
 from jaxanneal.storage import Storable
 
 
@@ -140,12 +141,17 @@ class ProductModel(Model):
         return jax.ShapeDtypeStruct(self.shape, jnp.int32)
 
     def check_states(self, name: str, states: Any) -> Any:
+        if not frames.is_frame(states):
+            states = frames.rows_by_label(name, states)
+        elif len(self.shape) == 1 and isinstance(by := frames.rows_by_label(name, states.T), dict):
+            states = by  # a batch, with a column for each site
         if isinstance(states, Mapping):
             if missing := [label for label in self.labels if label not in states]:
                 raise ValueError(f"{name} has no value for the site {missing[0]!r}")
             if len(states) != self.num_sites:
                 raise ValueError(f"{name} has {len(states)} labels for {self.num_sites} sites")
-            states = np.reshape([states[label] for label in self.labels], self.shape)
+            by_site = checks.real_array(name, [states[label] for label in self.labels])
+            states = np.moveaxis(by_site, 0, -1).reshape(by_site.shape[1:] + self.shape)
         traced = checks.is_traced(states)
         if not traced and getattr(states, "dtype", None) not in (np.int8, np.int32, np.int64):
             states = checks.real_array(name, states)

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from jaxanneal import checks
-from jaxanneal.models import terms
+from jaxanneal.models import frames, terms
 from jaxanneal.models.polynomial import Polynomial, has_higher_order, polynomial
 from jaxanneal.models.quadratic import BITS, SPINS, Quadratic
 from jaxanneal.models.terms import Couplings
@@ -30,6 +30,7 @@ def ising(
         order: The labels in the order that a sweep must visit them. By default the graph is
             coloured and swept class by class.
     """
+    h = frames.rows_by_label("h", h)
     if has_higher_order(J):
         return polynomial(h, J, offset, order)
     if h is None or isinstance(h, Mapping):
@@ -45,7 +46,8 @@ def ising(
             linear = np.zeros(len(couplings.labels))
         elif (size := len(couplings.labels)) != len(linear):
             strangers = [label for label in couplings.labels if label not in range(len(linear))]
-            found = f"names {strangers[0]!r}" if isinstance(J, Mapping) else f"is {size}×{size}"
+            named = strangers and (isinstance(J, Mapping) or frames.is_frame(J))
+            found = f"names {strangers[0]!r}" if named else f"is {size}×{size}"
             raise ValueError(f"h has the sites 0 to {len(linear) - 1}, but J {found}")
     return from_couplings(couplings, SPINS, linear, offset, order)
 
@@ -72,7 +74,8 @@ def maxcut(graph: Any) -> Quadratic:
             edges[u, v] += weight if plain else checks.number(f"graph[{(u, v)!r}]", weight)
         return cut_of(terms.read_couplings("graph", edges, graph.nodes))
     couplings = terms.read_couplings("graph", graph)
-    return cut_of(couplings if isinstance(graph, Mapping) else one_triangle(couplings))
+    is_list = isinstance(graph, Mapping) or getattr(graph, "ndim", 2) == 1  # or a Series
+    return cut_of(couplings if is_list else one_triangle(couplings))
 
 
 def one_triangle(couplings: Couplings) -> Couplings:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import checks, limits, text
-from jaxanneal.models import hyperedges, terms
+from jaxanneal.models import frames, hyperedges, terms
 from jaxanneal.models.fixed_point import narrowest_integer
 from jaxanneal.models.local import (
     Costs,
@@ -39,6 +39,7 @@ def potts(J: Any, q: int, h: Any = None, *, order: Iterable[Hashable] | None = N
         order: The labels in the order that a sweep must visit them.
     """
     q = checks.integer("q", q, 1, limits.SITE_VALUES)
+    h = frames.rows_by_label("h", h)
     rows = None if h is None or isinstance(h, Mapping) else checks.finite_array("h", h)
     known = (h or ()) if rows is None else range(len(rows) if rows.ndim == 2 else 0)
     labels, pairs, weights = terms.read_couplings("J", J, known)

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from jaxanneal import checks, limits
+from jaxanneal.models import frames
 
 
 class Couplings(NamedTuple):
@@ -21,6 +22,14 @@ class Couplings(NamedTuple):
 
 def read_couplings(name: str, given: Any, known: Iterable[Hashable] = ()) -> Couplings:
     """A dict `{(u, v): w}` or a square matrix. A dict's labels come after those in `known`."""
+    if frames.is_frame(given):
+        names, matrix = frames.square(name, given)
+        plain = read_couplings(name, matrix)
+        if names is None:
+            return plain
+        labels = arrange_labels(chain(known, names))
+        return plain._replace(labels=labels, pairs=positions(name, names, labels)[plain.pairs])
+    given = frames.rows_by_label(name, given)
     if given is None or isinstance(given, Mapping):
         return _read_dict(name, given or {}, known)
     if not scipy.sparse.issparse(given):
