@@ -147,7 +147,7 @@ def test_the_integer_tables_hold_every_energy_to_float64s_precision(terms, spins
 
 
 def test_a_pinned_order_is_kept_and_a_bipartite_graph_gets_two_colours():
-    ring = dict.fromkeys(["ab", "bc", "cd", "da"], -1)
+    ring = dict.fromkeys(map(tuple, ["ab", "bc", "cd", "da"]), -1)
     assert ja.ising(None, ring).order == tuple("acbd")
     assert ja.ising(None, ring, order="dcab").order == tuple("dcab")
     assert ja.ising(None, ring, order="dcab").colours.tolist() == [1, 2, 1, 0]
