@@ -107,7 +107,7 @@ class BitLattice(Kernel):
                 cases = [exactly[k] | exactly[degree - k] for k in ups]
                 likely = at_least[degree // 2 + 1] ^ spread(coupling < 0)
             words = [w for k in range(3) for w in stream.words(self._places(), 3 * colour + k)]
-            # Masking the result instead gives the same bits, but runs 30 times slower on a CPU.
+            # Masking the result instead gives the same bits, but runs far slower on a CPU.
             used = self._used_bits()
             new = (likely & used) ^ bernoulli_bits([case & used for case in cases], chances, words)
             # The barrier keeps each half sweep one fusion, which XLA might otherwise repeat.
