@@ -1,7 +1,9 @@
 from dataclasses import dataclass
 
 import jax
+import numpy as np
 
+import jaxanneal as ja
 from jaxanneal.pytrees import pytree
 from tests.support import ROOT
 
@@ -29,3 +31,9 @@ def test_no_class_is_registered_the_unsafe_way():
     assert [path.name for path in sources if "register_dataclass" in path.read_text("utf-8")] == [
         "pytrees.py"
     ]
+
+
+def test_models_whose_labels_cannot_be_compared_share_a_jit():
+    energy = jax.jit(lambda model: model.energy([1, 1]))
+    for pair in [(np.int64(3), np.int64(7)), ((0, 1), (1, 1)), (np.float64(0.5), "a")]:
+        assert energy(ja.ising(None, {pair: 2})) == 2

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -22,20 +23,33 @@ class Reach(NamedTuple):
     exact: bool = True  # or else both are upper bounds
 
 
+@dataclass(frozen=True)
+class _Static:
+    """What `jit` compares. Labels of two models need not be comparable: `np.int64(3) == (0, 1)`."""
+
+    values: tuple[Any, ...]
+
+    def __eq__(self, other: object) -> bool:
+        try:
+            return isinstance(other, _Static) and self.values == other.values
+        except (TypeError, ValueError):
+            return False
+
+
 class CachedLeaves:
     """A pytree of the named attributes, which may be cached properties such as kernels' tables."""
 
     _LEAVES: ClassVar[tuple[str, ...]]
     _STATIC: ClassVar[tuple[str, ...]] = ()
 
-    def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
+    def tree_flatten(self) -> tuple[list[Any], _Static]:
         leaves = [getattr(self, name) for name in self._LEAVES]
-        return leaves, tuple(getattr(self, name) for name in self._STATIC)
+        return leaves, _Static(tuple(getattr(self, name) for name in self._STATIC))
 
     @classmethod
-    def tree_unflatten(cls, static: tuple[Any, ...], leaves: Sequence[Any]) -> Self:
+    def tree_unflatten(cls, static: _Static, leaves: Sequence[Any]) -> Self:
         model = object.__new__(cls)
-        vars(model).update(zip(cls._LEAVES + cls._STATIC, (*leaves, *static), strict=True))
+        vars(model).update(zip(cls._LEAVES + cls._STATIC, (*leaves, *static.values), strict=True))
         return model
 
 
