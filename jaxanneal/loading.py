@@ -43,4 +43,9 @@ _CLASSES = {
 
 def load(path: storage.FilePath) -> Any:
     """The result that `result.save(path)` wrote. Loading runs no code from the file."""
-    return storage.read(path, lambda kind: resolve_name(_CLASSES[kind]))
+    value = storage.read(path, lambda kind: resolve_name(_CLASSES[kind]))
+    if isinstance(value, dict) and "snapshot" in value:
+        raise ValueError(
+            f"{path} is a checkpoint, not a result: repeat the call that wrote it to get the result"
+        )
+    return value

@@ -31,6 +31,7 @@ class Storable:
 
     def save(self, path: FilePath) -> None:
         """Write to `path`, whole or not at all; `jaxanneal.load` reads it back."""
+        check_writable(path)
         write(path, self)
 
 

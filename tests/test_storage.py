@@ -101,3 +101,14 @@ def test_loading_runs_no_code(tmp_path):
         with pytest.raises(ValueError, match="not saved by jaxanneal"):
             ja.load(tmp_path / f"{name}.npz")
     assert not marker.exists()
+
+
+def test_a_checkpoint_is_not_taken_for_a_result():
+    with pytest.raises(ValueError, match="is a checkpoint, not a result"):
+        ja.load(VERSIONS[0] / "sweep-checkpoint.npz")
+
+
+def test_a_failed_save_names_the_path_given(tmp_path):
+    for path in (tmp_path, tmp_path / "missing" / "model.npz"):
+        with pytest.raises(ValueError, match=f"cannot write .*{path.name}: "):
+            ja.lattice(3).save(path)
