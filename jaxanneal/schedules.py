@@ -141,8 +141,15 @@ def for_steps(schedule: Callable[..., Any], num_steps: int, *parameters: Any) ->
             f"num_steps is {num_steps:,}, but a schedule function receives n as an int32; "
             "only the built-in schedules go past 2,147,483,647"
         )
+    if parameters and isinstance(schedule, BuiltIn | FromCount):
+        raise TypeError(
+            "schedule must take γ and n, such as lambda gamma, n: gamma * jnp.sqrt(n), "
+            "but this one takes n alone"
+        )
     step = jax.ShapeDtypeStruct((), jnp.int32)
     traced, beta = functions.trace("schedule", check_schedule(schedule), *parameters, step)
+    if callable(beta):
+        raise TypeError("schedule must return one β, but it returns a schedule: call that with n")
     if getattr(beta, "shape", None) != ():
         raise ValueError(f"schedule must return one β, got shape {getattr(beta, 'shape', beta)}")
     return traced

@@ -2,6 +2,7 @@ import numpy as np
 import optax
 import pytest
 
+import jaxanneal as ja
 from jaxanneal import schedules
 
 
@@ -37,3 +38,15 @@ def test_built_in_schedules_work_past_two_to_the_31():
 def test_bad_numbers_are_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+@pytest.mark.parametrize(
+    ("schedule", "message"),
+    [
+        (ja.schedules.logarithmic(0.1), "must take γ and n"),
+        (ja.schedules.logarithmic, "returns a schedule"),
+    ],
+)
+def test_a_sweep_says_what_form_its_schedule_takes(schedule, message):
+    with pytest.raises(TypeError, match=message):
+        ja.gamma_sweep(ja.lattice(3), [0.1], num_chains=2, num_steps=2, schedule=schedule)
