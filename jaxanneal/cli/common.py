@@ -22,6 +22,20 @@ CheckpointPath = Annotated[
 ]
 
 
+def count_option(help: str, minimum: int = 1) -> Any:
+    """An option for a whole number, which may be written as 1e6."""
+
+    def parse(given: str) -> int:
+        try:
+            if (value := float(given)) % 1 == 0 and value >= minimum:
+                return int(value)
+        except ValueError:
+            pass
+        raise typer.BadParameter(f"must be a whole number, at least {minimum}, got {given!r}")
+
+    return typer.Option(parser=parse, metavar="N", help=help)
+
+
 def prepare(
     *inputs: Path | str | None,
     out: Path | None = None,

@@ -27,10 +27,10 @@ def solve(
         typer.Option(metavar="VALUE", help="Stop at a cut, length or energy this good."),
     ] = None,
     sweeps: Annotated[
-        int | None, typer.Option(min=0, help="A budget that, with --seed, makes a run repeatable.")
+        int | None, common.count_option("A budget that, with --seed, makes a run repeatable.", 0)
     ] = None,
     chains: Annotated[
-        int | None, typer.Option(min=1, help="[default: enough for every core or device]")
+        int | None, common.count_option("[default: enough for every core or device]")
     ] = None,
     format: models.Format = None,
     instance: models.Instance = None,

@@ -15,8 +15,8 @@ def sweep(
         str | None,
         typer.Option(metavar="0.05,0.1", help="[default: a range across the change of regime]"),
     ] = None,
-    chains: Annotated[int, typer.Option(min=1, help="Chains at each γ.")] = 256,
-    steps: Annotated[int, typer.Option(min=1, help="Steps of each chain.")] = 1000,
+    chains: Annotated[int, common.count_option("Chains at each γ.")] = 256,
+    steps: Annotated[int, common.count_option("Steps of each chain.")] = 1000,
     observable: Annotated[
         str | None,
         typer.Option(

@@ -121,3 +121,10 @@ def test_a_killed_search_resumes_and_ctrl_c_prints_the_best(graph, tmp_path):
     result = json.loads(printed)
     assert (status, result["stop_reason"], result["seed"]) == (130, "interrupted", seed)
     assert result["num_sweeps"] > sweeps > result["history_sweeps"][0]
+
+
+def test_counts_may_be_written_with_an_exponent(command):
+    assert command("solve", "ring:4", "--sweeps", "1e3", "--chains", "1e1")[0] == 0
+    for wrong in ("1.5", "inf", "0", "many"):
+        status, _, error = command("sweep", "ring:4", "--steps", wrong)
+        assert (status, "'--steps': must be a whole number, at least 1" in error) == (2, True)
