@@ -233,7 +233,7 @@ def as_problem(model: Model, plain: bool) -> Problem:
     model = model.quadratic if isinstance(model, UniformLattice) else model
     if isinstance(model, Quadratic):
         return QuadraticProblem(model, plain)
-    return (TourProblem if isinstance(model, Tour) else Problem)(model, plain)
+    return TourProblem(model, plain) if isinstance(model, Tour) else Problem(model, plain)
 
 
 def _for_kernels(model: Quadratic) -> Quadratic:
