@@ -69,6 +69,13 @@ class UserFunction(CachedLeaves):
             allowed = 0.01 * (np.abs(fine) + 1e-30 if by_entry else np.abs(fine).max())
             return self if (np.abs(rough - fine) > allowed).any() else made
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # JAX cannot pickle a traced program, so a pickle keeps what a file keeps.
+        return UserFunction, (self.name, self.fingerprint)
+
+    def __deepcopy__(self, memo: Any) -> "UserFunction":
+        return self
+
     @property
     def is_usable(self) -> bool:
         return self._plain is not None
@@ -78,7 +85,7 @@ class UserFunction(CachedLeaves):
         """The function as chains run it."""
         if not self.is_usable:
             raise ValueError(
-                f"this model was loaded from a file, which cannot hold its function "
+                f"this model was loaded from a file or a pickle, which cannot hold its function "
                 f"{self.name!r}: build the model again to use it"
             )
         return self._plain
