@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ def ising(
     h = frames.rows_by_label("h", h)
     if has_higher_order(J):
         return polynomial(h, J, offset, order)
-    if h is None or isinstance(h, Mapping):
+    if h is None or terms.is_dict(h):
         fields = terms.dict_values("h", h or {})
         couplings = terms.read_couplings("J", J, h or ())
         linear = np.zeros(len(couplings.labels))
@@ -46,7 +46,7 @@ def ising(
             linear = np.zeros(len(couplings.labels))
         elif (size := len(couplings.labels)) != len(linear):
             strangers = [label for label in couplings.labels if label not in range(len(linear))]
-            named = strangers and (isinstance(J, Mapping) or frames.is_frame(J))
+            named = strangers and (terms.is_dict(J) or frames.is_frame(J))
             found = f"names {strangers[0]!r}" if named else f"is {size}×{size}"
             raise ValueError(f"h has the sites 0 to {len(linear) - 1}, but J {found}")
     return from_couplings(couplings, SPINS, linear, offset, order)
@@ -74,7 +74,7 @@ def maxcut(graph: Any) -> Quadratic:
             edges[u, v] += weight if plain else checks.number(f"graph[{(u, v)!r}]", weight)
         return cut_of(terms.read_couplings("graph", edges, graph.nodes))
     couplings = terms.read_couplings("graph", graph)
-    is_list = isinstance(graph, Mapping) or getattr(graph, "ndim", 2) == 1  # or a Series
+    is_list = terms.is_dict(graph) or getattr(graph, "ndim", 2) == 1  # or a Series
     return cut_of(couplings if is_list else one_triangle(couplings))
 
 

@@ -21,12 +21,12 @@ from jaxanneal.models.units import Units, check_total
 
 def has_higher_order(J: Any) -> bool:
     """Whether a user's couplings join more than two spins anywhere."""
-    return isinstance(J, Mapping) and any(isinstance(key, tuple) and len(key) > 2 for key in J)
+    return terms.is_dict(J) and any(isinstance(key, tuple) and len(key) > 2 for key in J)
 
 
 def polynomial(h: Any, J: Mapping, offset: float, order: Iterable[Hashable] | None) -> "Polynomial":
     """The model of `ising`'s arguments, where the keys of `J` have any length."""
-    if h is not None and not isinstance(h, Mapping):
+    if h is not None and not terms.is_dict(h):
         linear = terms.field_vector(h)
         known, h = range(len(linear)), dict(enumerate(linear))
     else:

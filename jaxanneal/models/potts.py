@@ -1,6 +1,6 @@
 """The Potts model: sites with q values, and a weight for each pair that agrees."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -40,7 +40,7 @@ def potts(J: Any, q: int, h: Any = None, *, order: Iterable[Hashable] | None = N
     """
     q = checks.integer("q", q, 1, limits.SITE_VALUES)
     h = frames.rows_by_label("h", h)
-    rows = None if h is None or isinstance(h, Mapping) else checks.finite_array("h", h)
+    rows = None if h is None or terms.is_dict(h) else checks.finite_array("h", h)
     known = (h or ()) if rows is None else range(len(rows) if rows.ndim == 2 else 0)
     labels, pairs, weights = terms.read_couplings("J", J, known)
     fields = None

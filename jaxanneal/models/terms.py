@@ -20,6 +20,11 @@ class Couplings(NamedTuple):
     weights: np.ndarray  # (entries,) float64
 
 
+def is_dict(given: Any) -> bool:
+    """Whether `given` is a mapping and no matrix: SciPy's DOK format is both."""
+    return isinstance(given, Mapping) and not scipy.sparse.issparse(given)
+
+
 def read_couplings(name: str, given: Any, known: Iterable[Hashable] = ()) -> Couplings:
     """A dict `{(u, v): w}` or a square matrix. A dict's labels come after those in `known`."""
     if frames.is_frame(given):
@@ -30,7 +35,7 @@ def read_couplings(name: str, given: Any, known: Iterable[Hashable] = ()) -> Cou
         labels = arrange_labels(chain(known, names))
         return plain._replace(labels=labels, pairs=positions(name, names, labels)[plain.pairs])
     given = frames.rows_by_label(name, given)
-    if given is None or isinstance(given, Mapping):
+    if given is None or is_dict(given):
         return _read_dict(name, given or {}, known)
     if not scipy.sparse.issparse(given):
         given = checks.real_array(name, given)

@@ -160,3 +160,12 @@ def test_tables_are_linear_in_the_edges_of_a_graph_with_a_hub():
     )
     model = ja.ising(None, star)
     assert sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(model.tables)) < 50 * size
+
+
+@pytest.mark.parametrize("form", ["bsr", "coo", "csc", "csr", "dia", "dok", "lil"])
+@pytest.mark.parametrize("kind", [scipy.sparse.csr_array, scipy.sparse.csr_matrix])
+def test_every_sparse_format_reads_as_the_dense_matrix(kind, form):
+    dense = np.array([[0, 2, 0], [2, 0, 0], [0, 0, 0.0]])
+    for build in (ja.qubo, ja.maxcut, lambda J: ja.ising(None, J), lambda J: ja.potts(J, 3)):
+        model = build(kind(dense).asformat(form))
+        assert (model.num_sites, model.weights.tolist()) == (3, build(dense).weights.tolist())
