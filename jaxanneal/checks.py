@@ -14,7 +14,8 @@ from jaxanneal import limits
 def integer(name: str, value: Any, minimum: int = 0, maximum: int | None = None) -> int:
     """A whole number in a range. `1e6` passes, since that is how people write a million."""
     if not isinstance(value, numbers.Real):
-        if getattr(value, "shape", None) != () or is_traced(value):
+        is_key = str(getattr(value, "dtype", "")).startswith("key<")  # of jax.random
+        if getattr(value, "shape", None) != () or is_key or is_traced(value):
             raise TypeError(f"{name} must be an integer, got {describe(value)}")
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or float(value) % 1 != 0:

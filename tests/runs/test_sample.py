@@ -113,3 +113,8 @@ def test_extreme_betas_weights_and_degrees_neither_overflow_nor_give_nan(weight,
     )
     assert abs(result.states[0].mean()) < 0.2
     assert (result.states[1] == 1).all() == (weight >= 1)
+
+
+def test_a_jax_key_is_refused_as_a_seed():
+    with pytest.raises(TypeError, match="seed must be an integer"):
+        ja.sample(ja.lattice(3), 1, num_chains=2, num_steps=1, seed=jax.random.key(0))
