@@ -12,7 +12,7 @@ import numpy as np
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.memory import waves_that_fit
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.choose import choose_kernel
+from jaxanneal.kernels.choose import check_kernel, choose_kernel
 from jaxanneal.kernels.quadratic import without_buckets
 from jaxanneal.models.base import Model, ProductModel
 from jaxanneal.models.lattice import UniformLattice
@@ -39,15 +39,15 @@ ANNEALING, BIFURCATION = Method("population annealing"), Method("simulated bifur
 
 
 class Problem:
-    """Any model, through its usual kernel. If `plain`, no state is ruled out in advance."""
+    """Any model, through one of its kernels. If `plain`, no state is ruled out in advance."""
 
     penalties: Penalties | None = None
     is_dense = False
     merge_cost = math.inf  # in sweeps
     warmest_beta = 0.0  # above zero where the start is too good to melt
 
-    def __init__(self, model: Model, plain: bool) -> None:
-        self.core, self.plain = model, plain
+    def __init__(self, model: Model, plain: bool, kernel: str | None = None) -> None:
+        self.core, self.plain, self.kernel = model, plain, check_kernel(model, kernel)
         self.size = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(model.state_like()))
         self.used: list[str] = []
         self.lower_bound = -math.inf
@@ -68,7 +68,8 @@ class Problem:
 
     @property
     def steps_per_sweep(self) -> int:
-        return max(self.size, 16) if self.importance is None else 1
+        by_site = isinstance(self.core, ProductModel) and self.kernel == "metropolis"
+        return max(self.size, 16) if self.importance is None or by_site else 1
 
     @property
     def sweep_seconds(self) -> float:
@@ -99,7 +100,7 @@ class Problem:
         return self.core if self.penalties is None else self.penalties.softened(method.penalty)
 
     def _kernel(self, method: Method) -> Kernel:
-        return choose_kernel(self.core, self.core.kernels[0], self.lanes, "energy")
+        return choose_kernel(self.core, self.kernel, self.lanes, "energy")
 
     def random_states(self, count: int, rng: np.random.Generator) -> Any:
         """Starts for fresh chains; `None` leaves them to the kernel."""
@@ -229,7 +230,10 @@ class QuadraticProblem(Problem):
         return merging.merge(self.reduction.couplings, self.core.values, states, rng)[None]
 
 
-def as_problem(model: Model, plain: bool) -> Problem:
+def as_problem(model: Model, plain: bool, kernel: str | None = None) -> Problem:
+    """With a `kernel` named, its chains run on the model as it is given."""
+    if kernel is not None:
+        return Problem(model, plain, kernel)
     model = model.quadratic if isinstance(model, UniformLattice) else model
     if isinstance(model, Quadratic):
         return QuadraticProblem(model, plain)

@@ -34,6 +34,7 @@ def solve(
     num_sweeps: int | None = None,
     num_chains: int | None = None,
     num_states: int = 10,
+    kernel: str | None = None,
     seed: int | None = None,
     checkpoint: storage.FilePath | None = None,
     progress: bool | None = None,
@@ -55,6 +56,8 @@ def solve(
         num_chains: Rounded up to whole blocks. By default one block for each core or device, or
             two blocks if `num_sweeps` is given.
         num_states: How many of the best distinct states to keep.
+        kernel: `"gibbs"` or `"metropolis"`, to anneal with that kernel and without the methods
+            that are special to a kind of model. The default is faster.
         seed: Up to 64 bits; by default a fresh one, which the result records.
         checkpoint: A file to save to as it runs. The same call resumes from it.
         progress: Whether to show a progress bar; by default, in a terminal or a notebook.
@@ -82,6 +85,7 @@ def solve(
             "num_sweeps": num_sweeps,
             "num_chains": num_chains,
             "num_states": elite.size,
+            "kernel": kernel,
             "limits": budget.limited,
             "kind of device": jax.default_backend(),
         },
@@ -90,7 +94,7 @@ def solve(
 
     # A toy is listed whole, which finds all its ties. A budget in sweeps asks for chains even so.
     is_toy = exhaustive.is_listable(model)
-    problem = as_problem(model, plain=is_toy or feasible is not None)
+    problem = as_problem(model, plain=is_toy or feasible is not None, kernel=kernel)
     starts = None
     if given is not None:
         order = np.argsort(elite.offer(given, budget, patient=True), kind="stable")

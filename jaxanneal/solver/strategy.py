@@ -67,7 +67,8 @@ class Strategy:
         self.left = budget
         if self.warm:
             yield from self._run(Round(ANNEALING, QUENCH, 4, "latest"))
-        if self.left > 1000:
+        # Bifurcation needs no temperatures, so a dense problem can better spare the survey.
+        if self.left > (3000 if self.problem.is_dense and not self.problem.penalties else 1000):
             survey = yield from self._survey(ANNEALING)
             yield from self._soften(survey)
         if self.warm:
