@@ -32,6 +32,7 @@ def algorithm1(
     num_chains: int | None = None,
     record_at: Any = None,
     initial_state: Any = None,
+    kernel: str = "metropolis",
     seed: int | None = None,
     checkpoint: storage.FilePath | None = None,
     memory_limit: float | None = None,
@@ -52,10 +53,11 @@ def algorithm1(
         num_chains: How many independent chains to run, which adds a first axis to the results.
         record_at: The iterations after which to keep the state and the energies.
         initial_state: The first state, for all chains or for each; by default uniform.
+        kernel: With `"gibbs"`, an iteration is a whole sweep instead of one proposal.
 
     The other arguments are those of `gamma_sweep`.
     """
-    if "metropolis" not in check_model(model).kernels:
+    if kernel == "metropolis" and kernel not in check_model(model).kernels:
         raise TypeError(f"model must have a Metropolis kernel, and {model} has none")
     t0, epsilon = checks.number("t0", t0, 1e-37), checks.number("epsilon", epsilon, 0)
     max_steps = checks.integer("max_steps", max_steps, 0, limits.STEPS)
@@ -63,8 +65,8 @@ def algorithm1(
     needed = count_iterations(t0, epsilon)
     last, gammas = int(min(needed, max_steps)), np.array([1 / t0])
     plan = Plan.checked(
-        WithBest(model),
-        "metropolis",
+        WithBest(check_model(model)),
+        kernel,
         "energy",
         _Lagging(gammas),
         gammas,
@@ -112,6 +114,7 @@ def algorithm1(
         max_steps=max_steps,
         num_chains=None if num_chains is None else count,
         initial_state=None if initial_state is None else plan.initial_state[0],
+        kernel=plan.kernel,
         seed=saved.seed,
     )
 

@@ -41,6 +41,7 @@ class Algorithm1Result(Storable):
     max_steps: int
     num_chains: int | None
     initial_state: Any
+    kernel: str
     seed: int
 
     @property

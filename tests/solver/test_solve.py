@@ -363,3 +363,23 @@ def test_other_bad_input():
         ja.solve({(0, 1): 1})
     with pytest.raises(TypeError, match="feasible must return True or False"):
         ja.solve(model_m(), feasible=lambda state: state > 0)
+
+
+@pytest.mark.parametrize("kernel", ["gibbs", "metropolis"])
+def test_a_named_kernel_is_used_by_solve_and_algorithm1(kernel):
+    model = ja.lattice((5, 5), field=0.25)
+    result = ja.solve(model, kernel=kernel, num_sweeps=500, seed=0)
+    assert (result.energy, result.methods) == (-56.25, ("population annealing",))
+    run = ja.algorithm1(
+        model,
+        1,
+        0,
+        max_steps=1,
+        kernel=kernel,
+        initial_state=(-1) ** np.arange(25).reshape(5, 5),
+        seed=0,
+    )
+    changed = (run.state != run.initial_state).sum()
+    assert (changed > 1) == (kernel == "gibbs")
+    with pytest.raises(ValueError, match="kernel"):
+        ja.solve(model, kernel="wolff")
