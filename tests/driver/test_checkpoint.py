@@ -1,6 +1,7 @@
 import errno
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -16,7 +17,6 @@ from jaxanneal.runs.ensemble import Ensemble
 from tests.support import ROOT
 
 GRAPH = ja.lattice((5, 7), np.random.default_rng(0).normal(size=(2, 5, 7)))
-BATCHES = {"memory_limit": 4.5e6}  # room for the result and a few blocks
 
 
 def sweep(model=GRAPH, gammas=(0.1, 0.3), **options):
@@ -30,6 +30,13 @@ def sample(**options):
 
 def same(first, second):
     return storage.digest(first) == storage.digest(second)
+
+
+def least_memory(job, path):
+    """The option that leaves room for one block at a time."""
+    with pytest.raises(ValueError, match="needs") as refusal:
+        job(memory_limit=1, checkpoint=path)
+    return {"memory_limit": 1.02e6 * float(re.search(r"needs (\S+) MB", str(refusal.value))[1])}
 
 
 @pytest.fixture
@@ -80,19 +87,21 @@ def test_ctrl_c_keeps_the_steps_that_sample_has_counted(ctrl_c, chunk, counted):
 @pytest.mark.filterwarnings("ignore:interrupted")
 @pytest.mark.parametrize("job", [sweep, sample])
 def test_batches_and_resumes_leave_the_numbers_alone(ctrl_c, path, job):
-    unbroken = job()
-    assert same(job(**BATCHES), unbroken)
-    for chunk, options in [(3, {}), (14, BATCHES), (2, {})]:
+    unbroken, batches = job(), least_memory(job, path)
+    assert same(job(**batches), unbroken)
+    for chunk, options in [(3, {}), (20, batches), (2, {})]:
         ctrl_c(chunk)
         assert job(checkpoint=path, **options).interrupted
-    assert same(job(checkpoint=path, **BATCHES), unbroken)
+    assert same(job(checkpoint=path, **batches), unbroken)
     ctrl_c(1)
     assert same(job(checkpoint=path), unbroken)  # finished, so nothing runs
 
 
-@pytest.mark.parametrize("options", [{}, BATCHES], ids=["whole", "batches"])
-def test_a_finished_sweep_extends_with_its_stored_seed(path, options):
+@pytest.mark.parametrize("in_batches", [False, True])
+def test_a_finished_sweep_extends_with_its_stored_seed(path, in_batches):
+    options = least_memory(sweep, path) if in_batches else {}
     seed = sweep(num_steps=70, checkpoint=path, seed=None, **options).seed
+    assert (len(storage.read(path, dict)["snapshot"]["cohorts"]) > 1) == in_batches
     assert same(sweep(checkpoint=path, seed=None, **options), sweep(seed=seed))
 
 
