@@ -20,6 +20,14 @@ def _private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _listening_for_ctrl_c():
+    """A shell starts background jobs with SIGINT ignored, and the tests that send it would hang."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
+
+
 @pytest.fixture
 def command(capsys, monkeypatch):
     """Runs the command line in this process, and gives (status, stdout, stderr)."""
@@ -71,6 +79,5 @@ def ctrl_c(monkeypatch):
         counter = iter(range(1, 10**6))
         monkeypatch.setattr(Ensemble, "advance", advance)
 
-    original, handler = Ensemble.advance, signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield press_in
-    signal.signal(signal.SIGINT, handler)
+    original = Ensemble.advance
+    return press_in

@@ -35,7 +35,7 @@ def waves_that_fit(
         room = _agreed(min(limit or float("inf"), stats["bytes_limit"] - stats["bytes_in_use"]))
     needed = fixed + _WORKING_COPIES * wave_bytes
     if result_bytes > on_host or needed > room:
-        needed, room = (result_bytes, on_host) if result_bytes > on_host else (needed, room)
+        needed, room = (needed, room) if needed > room else (result_bytes, on_host)
         raise ValueError(
             f"this job needs {_size(needed)} of memory, of which {_size(result_bytes)} is its "
             f"result, but there is {_size(room)}"

@@ -79,7 +79,6 @@ def test_a_gset_file_runs_on_the_tuned_path(command):
     assert printed["layout"] in ("site loop", "colour classes")
 
 
-@pytest.mark.filterwarnings("ignore:os.fork")
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_a_terminal_shows_a_bar_and_ctrl_c_keeps_the_result(tmp_path):
     screen, terminal = os.openpty()
@@ -99,7 +98,6 @@ def test_a_terminal_shows_a_bar_and_ctrl_c_keeps_the_result(tmp_path):
         stdout=subprocess.PIPE,
         stderr=terminal,
         env=os.environ | {"TERM": "xterm", "COLUMNS": "100"},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         os.close(terminal)
         shown = b""
