@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -15,11 +16,10 @@ def test_mean_and_variance_hold_at_a_ratio_of_1e_minus_12(scale):
 
 
 def test_errors_match_the_spread_over_repeats_also_for_skewed_values():
-    result = moments(np.random.default_rng(0).exponential(size=(2000, 1000)).astype("f4"))
+    values = np.random.default_rng(0).exponential(size=(2000, 1000))
+    result = jax.device_get(moments(values))
     assert np.mean(result.mean_error) == pytest.approx(np.std(result.mean), rel=0.07)
-    assert np.nanmean(np.asarray(result.variance_error)) == pytest.approx(
-        np.std(result.variance), rel=0.07
-    )
+    assert np.nanmean(result.variance_error) == pytest.approx(np.std(result.variance), rel=0.07)
 
 
 @pytest.mark.parametrize(
