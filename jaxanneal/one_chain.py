@@ -11,7 +11,6 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 
 from jaxanneal import chain, checks, limits, schedules
-from jaxanneal.cores import usable_cores
 from jaxanneal.functions import PerChain
 from jaxanneal.kernels.base import widen
 from jaxanneal.kernels.choose import check_kernel, choose_kernel
@@ -19,8 +18,6 @@ from jaxanneal.kernels.randomness import Clock
 from jaxanneal.models.base import Model
 from jaxanneal.models.wrappers import replicated
 from jaxanneal.observables import Observable, ObservableLike, check_observable
-
-_MOST_STRANDS = 16
 
 
 class Chain(NamedTuple):
@@ -181,13 +178,5 @@ def _run_blocks(name: str, built_in: bool, model: Model, stops: Clock, batch: _B
 
     lanes = kernel.block_size(count)
     members = np.minimum(np.arange(-(-count // lanes) * lanes), count - 1).reshape(-1, lanes)
-    # XLA gives a loop one core, but runs loops that do not depend on each other side by side.
-    strands = (
-        min(usable_cores(), len(members), _MOST_STRANDS) if jax.default_backend() == "cpu" else 1
-    )
-    results = [lax.map(run_block, part) for part in np.array_split(members, strands)]
-
-    def join(*parts: jax.Array) -> jax.Array:
-        return jnp.concatenate(parts).reshape(members.size, *parts[0].shape[2:])[:count]
-
-    return jax.tree.map(join, *results)
+    results = lax.map(run_block, members)
+    return jax.tree.map(lambda x: x.reshape(members.size, *x.shape[2:])[:count], results)

@@ -3,6 +3,7 @@
 A wave is one block for each device, stacked along a leading axis that is sharded over them.
 """
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,8 +14,6 @@ import jax
 import numpy as np
 from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
-
-from jaxanneal.cores import usable_cores
 
 AXIS = "devices"
 _SPLIT_ENTRIES = 2**12
@@ -133,6 +132,12 @@ def _compiled(devices: Devices, function: Callable[[Any, Any], Any], donate: boo
     # Only an outermost `jit` may set this. It is worth half as much again with AVX-512.
     options = {"xla_cpu_prefer_vector_width": 512} if devices.on_cpu else None
     return jax.jit(run, donate_argnums=(1,) if donate else (), compiler_options=options)
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def greatest_over_hosts(*values: float) -> list[float]:

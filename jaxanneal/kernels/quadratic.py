@@ -91,7 +91,8 @@ class QuadraticSweep(Kernel):
         self, counts: tuple, old: jax.Array, new: jax.Array, fields: Sequence[jax.Array]
     ) -> tuple:
         """`counts` after one row, or a stack of rows, went from the masks `old` to `new`."""
-        raised = (old - new).astype(jnp.int32)
+        # Not `old - new`, which LLVM leaves unvectorised in a block of 32.
+        raised = (new & 1).astype(jnp.int32) - (old & 1).astype(jnp.int32)
         changes = [raised * field for field in fields] if self.tracks == "energy" else [raised]
         return tuple(map(digits.add if raised.ndim == 1 else digits.add_sum, counts, changes))
 

@@ -36,7 +36,7 @@ class SiteLoop(QuadraticSweep):
 
         def visit(row: jax.Array, carry: tuple) -> tuple:
             masks, counts, old = carry
-            if masks.shape[1] == NARROWEST and not graph.padded:
+            if masks.shape[1] <= 2 * NARROWEST and not graph.padded:
                 # LLVM would carry so short a row byte by byte. One copy of all spins costs less.
                 old = row_at(block.masks, row)
 
