@@ -11,7 +11,7 @@ import numpy as np
 try:
     import dimod
 except ModuleNotFoundError as error:
-    raise ImportError("jaxanneal.dimod needs dimod: pip install '.[dimod]'") from error
+    raise ImportError("jaxanneal.dimod needs dimod: pip install dimod") from error
 
 from jaxanneal import checks, limits, storage
 from jaxanneal.formats.bqm import check_bqm, from_bqm

@@ -39,7 +39,7 @@ class _OwnFormula:
         return (jax.vmap(self.function) if self.is_scalar else self.function)(at, **parameters)
 
     def __repr__(self) -> str:
-        return f"<{getattr(self.function, '__name__', 'function')}>"
+        return f"<{getattr(self.function, '__name__', 'function').strip('<>')}>"
 
 
 def as_curve(given: Any, what: str) -> Curve:

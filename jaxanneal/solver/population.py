@@ -73,7 +73,7 @@ def advance(shared: tuple[KeepBest, Legs], island: Island) -> Island:
         island, clock = carry
         island = lax.cond(
             legs.selection[index] > 0,
-            lambda: _resample(kernel, island, clock, legs.selection[index]),
+            lambda: _resample(island, clock, legs.selection[index]),
             lambda: island,
         )
         carry = island, clock
@@ -118,7 +118,7 @@ def _excess(energy: Parts, other: Parts, ratios: jax.Array) -> jax.Array:
     return sum(terms[1:], terms[0])
 
 
-def _resample(kernel: KeepBest, island: Island, clock: Clock, selection: jax.Array) -> Island:
+def _resample(island: Island, clock: Clock, selection: jax.Array) -> Island:
     """Systematic resampling, which gives each chain its share of the lanes to within one.
 
     It goes by the mean energy since the last one. The energy of the moment is mostly thermal noise.

@@ -123,6 +123,26 @@ def test_layouts_follow_one_path_and_count_its_energy_exactly(use, model):
         np.testing.assert_array_equal(path, paths[0])
 
 
+@pytest.mark.parametrize(("layout", "size"), [(ColourClasses, 700), (DensePanels, 7)])
+@pytest.mark.parametrize("weight", [31, 2**31 + 1, np.pi * 1e100])
+def test_extremes_do_not_overflow_the_layouts_for_gpus(use, layout, size, weight):
+    use(layout)
+    model = ja.ising({0: -1}, {(0, leaf): -weight for leaf in range(1, size)})
+    options = {"num_chains": 8, "num_steps": 1, "initial_state": np.ones(size), "seed": 1}
+    result = ja.sample(model, [0, 3e38], **options)
+    np.testing.assert_allclose(result.chain_means, model.energy(result.states), atol=1e-9 * weight)
+    assert (result.states == 1).all((1, 2)).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("coupling", [1e-29, 1e29])
+def test_extremes_do_not_overflow_the_bit_sliced_lattice(coupling):
+    model = ja.lattice(64, coupling)
+    options = {"num_chains": 8, "num_steps": 1, "initial_state": np.ones(64), "seed": 1}
+    result = ja.sample(model, [0, 3e38], **options)
+    np.testing.assert_allclose(result.chain_means, model.energy(result.states))
+    assert (result.states == 1).all((1, 2)).tolist() == [False, True]
+
+
 def test_real_weights_give_the_gibbs_measure_site_by_site():
     rng = np.random.default_rng(1)
     model = ja.qubo(rng.normal(size=(9, 9)))

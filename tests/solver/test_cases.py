@@ -140,11 +140,7 @@ def test_ctrl_c_returns_the_best_so_far(monkeypatch):
         return advance(self, steps)
 
     monkeypatch.setattr(Search, "advance", interrupted)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        result = ja.solve(model_m(), num_sweeps=10**9)
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    result = ja.solve(model_m(), num_sweeps=10**9)
     assert (result.energy, result.stop_reason) == (-8, "interrupted")
     assert result.num_sweeps < 100
 

@@ -26,9 +26,7 @@ def interrupt_often(monkeypatch):
             signal.raise_signal(signal.SIGINT)
         return advance(self, int(rng.integers(1, 70)))
 
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield lambda: monkeypatch.setattr(Search, "advance", unevenly)
-    signal.signal(signal.SIGINT, handler)
+    return lambda: monkeypatch.setattr(Search, "advance", unevenly)
 
 
 def numbers(result):
