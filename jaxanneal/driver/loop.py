@@ -11,13 +11,17 @@ from jaxanneal.driver.progress import ProgressBar
 from jaxanneal.driver.signals import deferred_stop
 
 CHUNK_SECONDS = 0.3
+_WAVES_IN_A_CHUNK = 200
 SHORT_SECONDS = 2.0  # a job that takes less has little to lose
 CHECKPOINT_SECONDS = 3.0
 CHECKPOINT_SHARE = 0.05  # of the run's time, at most
 
 
 class Job(Protocol):
-    """Work that can pause after any step. Its results must not depend on where it pauses."""
+    """Work that can pause after any step. Its results must not depend on where it pauses.
+
+    A job that advances a list of waves one by one calls it `waves`, and gets longer chunks.
+    """
 
     title: str
     first_chunk: int  # steps that surely take well under a second
@@ -55,7 +59,10 @@ def drive(job: Job, checkpoint: Checkpoint, progress: bool | None) -> str:
                 _save(job, checkpoint)
                 cost, unsaved = monotonic() - now, False
                 save_at = monotonic() + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
-            steps = max(min(int(taken * CHUNK_SECONDS / max(seconds, 1e-6)), 32 * taken), 1)
+            # Each wave is a call of its own. Were a chunk to last no longer than those calls take,
+            # it would shrink to one step, and the run would be all overhead.
+            wanted = CHUNK_SECONDS * max(len(getattr(job, "waves", ())) / _WAVES_IN_A_CHUNK, 1)
+            steps = max(min(int(taken * wanted / max(seconds, 1e-6)), 32 * taken), 1)
         if unsaved:
             _save(job, checkpoint)
     if not job.finished():
