@@ -1,5 +1,6 @@
 """The command line. No module here imports JAX at its top, so that `--help` answers at once."""
 
+import json
 import os
 import sys
 import warnings
@@ -54,15 +55,20 @@ def main(args: Sequence[str] | None = None) -> None:
             warnings.showwarning = _show_warning
             status = app(args or ["--help"], prog_name="jaxanneal", standalone_mode=False)
     except typer.TyperException as error:
-        status = _fail(error.format_message())
+        status = _fail(error.format_message(), args)
     except OSError as error:
-        status = _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
+        status = _fail(f"{error.filename}: {error.strerror}" if error.filename else error, args)
     except (ValueError, TypeError) as error:
-        status = _fail(error)
+        status = _fail(error, args)
+    except Exception as error:  # unforeseen, so the traceback is wanted too
+        _fail(f"{type(error).__name__}: {error}", args)
+        raise
     sys.exit(status or 0)
 
 
-def _fail(message: object) -> int:
+def _fail(message: object, args: Sequence[str]) -> int:
+    if "--json" in args:  # read from the words themselves, since parsing them may be what failed
+        print(json.dumps({"error": str(message)}))
     print(f"error: {text.printable(message)}", file=sys.stderr)
     return 2
 
