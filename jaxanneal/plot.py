@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
-from jaxanneal import storage, text
+from jaxanneal import outputs, storage, text
 
 
 class _ShownOnce(Figure):
@@ -44,7 +44,7 @@ def finish(figure: Figure, path: storage.FilePath | None) -> Figure:
     """`figure`, saved to `path` if there is one."""
     if path is not None:
         kind = check_path(path)
-        with storage.replacing(path) as file:
+        with outputs.replacing(path) as file:
             figure.savefig(file, format=kind, dpi=150)
     return figure
 

@@ -6,21 +6,18 @@ the file format: renaming or removing one needs a new `FORMAT_VERSION` and a mig
 """
 
 import dataclasses
-import glob
 import hashlib
 import json
-import os
-import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 from typing import IO, Any, ClassVar
 
 import numpy as np
 
+from jaxanneal import outputs
+
 FORMAT_VERSION = 1
 
-FilePath = str | os.PathLike[str]
+FilePath = outputs.FilePath
 _COLLECTIONS = {"list": list, "tuple": tuple, "frozenset": frozenset}
 
 
@@ -37,53 +34,38 @@ class Storable:
 
 def check_writable(path: FilePath) -> None:
     """Fail now, and not after a long run, if `path` cannot be written."""
-    path = Path(path)
-    if path.is_dir():
-        raise ValueError(f"cannot write {path}: it is a directory")
-    try:
-        scratch = _scratch_beside(path)
-        scratch.touch(exist_ok=False)
-        scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise ValueError(f"cannot write {path}: {error.strerror}") from None
-
-
-@contextmanager
-def replacing(path: FilePath) -> Iterator[IO[bytes]]:
-    """A binary file that takes the place of `path` only once it is complete and on disk."""
-    path = Path(path).resolve()
-    scratch = _scratch_beside(path)
-    try:
-        with scratch.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    outputs.check_access(path)
 
 
 def write(path: FilePath, value: Any) -> None:
     """Store `value`: any nest of dataclasses with a `kind`, collections, arrays and scalars."""
+    with outputs.replacing(path) as file:
+        dump(file, value)
+
+
+def dump(file: IO[bytes], value: Any) -> None:
     arrays: dict[str, Any] = {}
     document = {"format": "jaxanneal", "version": FORMAT_VERSION, "value": _encode(value, arrays)}
     arrays["document"] = np.frombuffer(json.dumps(document).encode(), np.uint8)
-    with replacing(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+    np.savez(file, allow_pickle=False, **arrays)
 
 
 def read(path: FilePath, class_of: Callable[[str], type]) -> Any:
     """The value stored in `path`; `class_of` gives the dataclass of a `kind`."""
     with open(path, "rb") as file:
-        try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                document = json.loads(arrays["document"].tobytes())
-                if document["version"] <= FORMAT_VERSION:
-                    return _decode(document["value"], arrays, class_of)
-        except Exception as error:  # damage surfaces as almost any kind, from zipfile or NumPy
-            raise ValueError(f"{path} is damaged or was not saved by jaxanneal: {error}") from None
+        return parse(file, str(path), class_of)
+
+
+def parse(file: IO[bytes], name: str, class_of: Callable[[str], type]) -> Any:
+    try:
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            document = json.loads(arrays["document"].tobytes())
+            if document["version"] <= FORMAT_VERSION:
+                return _decode(document["value"], arrays, class_of)
+    except Exception as error:  # damage surfaces as almost any kind, from zipfile or NumPy
+        raise ValueError(f"{name} is damaged or was not saved by jaxanneal: {error}") from None
     raise ValueError(
-        f"{path} has format version {document['version']}, but this jaxanneal reads up to "
+        f"{name} has format version {document['version']}, but this jaxanneal reads up to "
         f"{FORMAT_VERSION}: upgrade jaxanneal"
     )
 
@@ -96,17 +78,6 @@ def digest(value: Any) -> str:
         hashed.update(f"{array.dtype}{array.shape}".encode())
         hashed.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return hashed.hexdigest()
-
-
-def remove_unfinished(path: FilePath) -> None:
-    """Delete what killed processes left behind while they were writing `path`."""
-    path = Path(path).resolve()
-    for scratch in path.parent.glob(f".{glob.escape(path.name[:100])}.????????.tmp"):
-        scratch.unlink(missing_ok=True)
-
-
-def _scratch_beside(path: Path) -> Path:
-    return path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
 
 
 def _encode(value: Any, arrays: dict[str, Any]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal import storage
+from jaxanneal import outputs, storage
 
 _ROWS_AT_ONCE = 2**14
 
@@ -23,7 +23,7 @@ class Tabular(ABC):
         """Write `columns` with every digit, whole or not at all. NaN is an empty cell."""
         storage.check_writable(path)
         columns = self.columns()
-        with storage.replacing(path) as file:
+        with outputs.replacing(path) as file:
             stream: Any = io.TextIOWrapper(file, "utf-8", newline="")
             writer = csv.writer(stream)
             writer.writerow(columns)

@@ -1,14 +1,13 @@
 """The file from which a job resumes."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import jax
-
-from jaxanneal import checks, storage
-from jaxanneal.driver.devices import greatest_over_hosts
+from jaxanneal import checks, outputs, storage
+from jaxanneal.driver import hosts, scope
 
 
 class Checkpoint:
@@ -17,6 +16,8 @@ class Checkpoint:
     `settings()` names all that the numbers depend on, apart from the seed; values that are long
     should come as `storage.digest`s. With `seed=None`, a resumed job takes the stored seed. With
     `path=None`, nothing is stored, and this only settles the seed.
+
+    Host 0 alone touches the file, and keeps other jobs from it until this one ends.
     """
 
     def __init__(
@@ -24,21 +25,15 @@ class Checkpoint:
     ) -> None:
         if not isinstance(path, str | os.PathLike | None):
             raise TypeError(f"checkpoint must be a path, got {checks.describe(path)}")
-        self.path, self.settings = path, {} if path is None else settings()
-        # Hosts that each draw a fresh seed must settle on one.
-        self.seed = (
-            int(*greatest_over_hosts(checks.seed(None))) if seed is None else checks.seed(seed)
-        )
+        seed = None if seed is None else checks.seed(seed)
+        self.path, self.settings = path, settings() if path is not None or hosts.several() else {}
+        hosts.check_same(lambda: self.settings | {"seed": seed, "checkpoint": path is not None})
+        self.seed = hosts.shared_seed(seed)
         self.stored: Any = None  # the job's snapshot, if there is one to resume from
-        if path is not None:
-            storage.check_writable(path)
-            if Path(path).exists():
-                self._resume(path, None if seed is None else self.seed)
+        if path is not None and (content := hosts.from_first(lambda: _open(path))):
+            self._resume(content, seed)
 
-    def _resume(self, path: storage.FilePath, seed: int | None) -> None:
-        content = storage.read(path, lambda kind: dict)
-        if not isinstance(content, dict) or not {"settings", "seed", "snapshot"} <= set(content):
-            raise ValueError(f"{path} exists and is not a checkpoint: choose another path")
+    def _resume(self, content: dict[str, Any], seed: int | None) -> None:
         stored = {**content["settings"], "seed": content["seed"]}
         for name, wanted in {
             **self.settings,
@@ -59,7 +54,41 @@ class Checkpoint:
         )
 
     def write(self, snapshot: Any) -> None:
-        if self.path is not None and jax.process_index() == 0:
+        if self.path is not None and hosts.is_first():
             content = {"settings": self.settings, "seed": self.seed, "snapshot": snapshot}
-            storage.remove_unfinished(self.path)
             storage.write(self.path, content)
+
+
+def _open(path: storage.FilePath) -> dict[str, Any] | None:
+    """Take `path` for the running job, and give what it holds."""
+    if outputs.is_stream(path):
+        raise ValueError(f"checkpoint {path} could not be read back: choose a regular file")
+    outputs.check_access(path)
+    scope.hold(_locked(path))
+    content = None
+    if Path(path).exists():
+        content = storage.read(path, lambda kind: dict)
+        if not isinstance(content, dict) or not {"settings", "seed", "snapshot"} <= set(content):
+            raise ValueError(f"{path} exists and is not a checkpoint: choose another path")
+    outputs.remove_unfinished(path)
+    return content
+
+
+@contextmanager
+def _locked(path: storage.FilePath) -> Iterator[None]:
+    """The system releases this lock when a process dies, so a killed job never bars its heir."""
+    import filelock
+
+    lock = filelock.FileLock(outputs.beside(path, "lock"), blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise ValueError(
+            f"checkpoint {path} is in use by another job: wait for it, or choose another path"
+        ) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # while it is held, or it might be the next job's
+            os.unlink(lock.lock_file)
+        lock.release()

@@ -3,11 +3,11 @@
 A wave is one block for each device, stacked along a leading axis that is sharded over them.
 """
 
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache, partial
+from threading import Lock
 from typing import Any
 
 import jax
@@ -15,8 +15,14 @@ import numpy as np
 from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from jaxanneal.driver import hosts, scope
+from jaxanneal.driver.container import usable_cores
+from jaxanneal.driver.hosts import greatest_over_hosts
+
 AXIS = "devices"
+MOST_PROGRAMS = 48  # each takes about 5 MiB and 32 memory maps, of the 65,530 that Linux allows
 _SPLIT_ENTRIES = 2**12
+_looking_up = Lock()  # or threads that miss together would each compile the program
 
 
 @dataclass(frozen=True)
@@ -34,10 +40,10 @@ class Devices:
         """
         devices = jax.devices()
         split = splits and num_blocks < len(devices)
-        if jax.process_count() == 1:
+        if not hosts.several():
             # Sides are usually powers of two, and an axis splits only into equal parts.
             devices = devices[: 2 ** (len(devices).bit_length() - 1) if split else num_blocks]
-        return Devices(Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,)), split)
+        return Devices(_mesh_of(*devices), split)
 
     @property
     def blocks_per_wave(self) -> int:
@@ -50,7 +56,7 @@ class Devices:
     @property
     def waves_at_once(self) -> int:
         """XLA gives a loop one core, so threads fill the rest. Hosts must keep one order."""
-        threaded = self.on_cpu and jax.process_count() == 1 and not self.split
+        threaded = self.on_cpu and not hosts.several() and not self.split
         return max(usable_cores() // self.mesh.size, 1) if threaded else 1
 
     def replicate(self, tree: Any) -> Any:
@@ -71,28 +77,23 @@ class Devices:
 
     def gather(self, wave: Any) -> Any:
         """A wave as NumPy arrays, whole on every host."""
-        if jax.process_count() == 1:
+        if not hosts.several():
             return jax.device_get(wave)
         from jax.experimental.multihost_utils import process_allgather
 
+        greatest_over_hosts()  # a host that has failed is waiting to say so
         return process_allgather(wave, tiled=True)
 
     def compiled(self, function: Callable[[Any, Any], Any], donate: bool = False) -> Any:
         """`function(shared, block)` as a jitted function of `(shared, wave)`."""
-        return _compiled(self, function, donate)
+        return partial(_call, self, function, donate)
 
     def map(self, work: Callable[[Any], Any], waves: Iterable[Any]) -> Iterator[Any]:
         """`work` on each wave, in order, with all cores busy."""
         if self.waves_at_once == 1:
             yield from map(work, waves)
             return
-        # JAX's settings are per thread, and those of the caller's scope must hold for its work.
-        x64 = jax.enable_x64.value
-
-        def finish(wave: Any) -> Any:
-            with jax.enable_x64(x64):
-                return jax.block_until_ready(work(wave))
-
+        finish = scope.for_other_threads(lambda wave: jax.block_until_ready(work(wave)))
         pool = ThreadPoolExecutor(self.waves_at_once)
         try:
             yield from pool.map(finish, waves)
@@ -109,13 +110,32 @@ def _put(tree: Any, sharding_of: Callable[[Any], NamedSharding]) -> Any:
 
     # A model's float64 scales may overflow on the way, but then only the host's copy is read.
     with np.errstate(over="ignore"):
-        if jax.process_count() == 1:
+        if not hosts.several():
             return jax.device_put(tree, jax.tree.map(sharding_of, tree))
         return jax.tree.map(local_parts, tree)
 
 
 @cache
-def _compiled(devices: Devices, function: Callable[[Any, Any], Any], donate: bool) -> Any:
+def _mesh_of(*devices: Any) -> Mesh:
+    return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
+
+
+def _call(
+    devices: Devices, function: Callable[[Any, Any], Any], donate: bool, shared: Any, wave: Any
+) -> Any:
+    leaves, structure = jax.tree.flatten((shared, wave))
+    shapes = tuple([getattr(leaf, "shape", ()) for leaf in leaves])
+    with _looking_up:
+        program = _compiled(devices, function, donate, (shapes, structure))
+    return program(shared, wave)
+
+
+@lru_cache(MOST_PROGRAMS)
+def _compiled(
+    devices: Devices, function: Callable[[Any, Any], Any], donate: bool, signature: Hashable
+) -> Any:
+    """One `jit` for each `signature`, since a `jit` keeps all its programs as long as it lives."""
+
     def on_one_block(shared: Any, wave: Any) -> Any:
         result = function(shared, jax.tree.map(lambda leaf: leaf[0], wave))
         result = jax.tree.map(lambda leaf: leaf[None], result)
@@ -132,20 +152,3 @@ def _compiled(devices: Devices, function: Callable[[Any, Any], Any], donate: boo
     # Only an outermost `jit` may set this. It is worth half as much again with AVX-512.
     options = {"xla_cpu_prefer_vector_width": 512} if devices.on_cpu else None
     return jax.jit(run, donate_argnums=(1,) if donate else (), compiler_options=options)
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def greatest_over_hosts(*values: float) -> list[float]:
-    """The largest of each value over all hosts, so that they can take one decision."""
-    if jax.process_count() == 1:
-        return list(values)
-    from jax.experimental.multihost_utils import process_allgather
-
-    # As raw words, since JAX would round a float64.
-    words = process_allgather(np.array(values, np.float64).view(np.uint32))
-    return np.ascontiguousarray(words).view(np.float64).max(0).tolist()

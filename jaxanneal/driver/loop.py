@@ -1,12 +1,13 @@
 """The loop that cuts a job into chunks, and between them listens, reports and saves."""
 
+import signal
 import warnings
 from contextlib import closing
 from time import monotonic
 from typing import Any, Protocol
 
+from jaxanneal.driver import hosts, scope
 from jaxanneal.driver.checkpoint import Checkpoint
-from jaxanneal.driver.devices import greatest_over_hosts
 from jaxanneal.driver.progress import ProgressBar
 from jaxanneal.driver.signals import deferred_stop
 
@@ -38,18 +39,20 @@ class Job(Protocol):
         """All that a resumed job needs, in a form that `storage` can write."""
 
 
+@scope.job
 def drive(job: Job, checkpoint: Checkpoint, progress: bool | None) -> str:
     """Run `job`, and say why it stopped: `"finished"` or `"interrupted"`."""
     saving = checkpoint.path is not None
-    with deferred_stop(saving) as signals, closing(ProgressBar(job.title, progress)) as bar:
-        started, steps, stop = monotonic(), job.first_chunk, 0.0
+    bar = ProgressBar(job.title, progress if hosts.is_first() else False)
+    with deferred_stop(saving or hosts.several()) as signals, closing(bar):
+        started, steps = monotonic(), job.first_chunk
         save_at, unsaved = started + CHECKPOINT_SECONDS, False
         while not job.finished():
             before = monotonic()
             taken, unsaved = job.advance(steps), saving
             now = monotonic()
             # Hosts must pause at the same steps, so the slowest clock and any signal count for all.
-            seconds, save_now, stop = greatest_over_hosts(
+            seconds, save_now, stop = hosts.greatest_over_hosts(
                 now - before, now >= save_at, bool(signals)
             )
             if stop:
@@ -65,9 +68,15 @@ def drive(job: Job, checkpoint: Checkpoint, progress: bool | None) -> str:
             steps = max(min(int(taken * wanted / max(seconds, 1e-6)), 32 * taken), 1)
         if unsaved:
             _save(job, checkpoint)
+        # No host goes on, or dies of a signal that any of them got, until the file is written.
+        stop, terminated, seconds = hosts.greatest_over_hosts(
+            bool(signals), signal.SIGTERM in signals, monotonic() - started
+        )
+        if terminated:
+            signals.append(signal.SIGTERM)
     if not job.finished():
         return "interrupted"
-    if stop and monotonic() - started < SHORT_SECONDS:
+    if stop and seconds < SHORT_SECONDS:
         raise KeyboardInterrupt  # or a user's loop over short calls could never be stopped
     return "finished"
 

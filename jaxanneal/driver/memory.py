@@ -1,9 +1,10 @@
 """How much of a job fits in memory at once."""
 
-from pathlib import Path
+import math
 
 from jaxanneal import checks
-from jaxanneal.driver.devices import Devices, greatest_over_hosts
+from jaxanneal.driver import container, hosts
+from jaxanneal.driver.devices import Devices
 
 _WORKING_COPIES = 4  # of a block while it runs: its input, its output and XLA's temporaries
 _SMALL = 2**25  # so little that it is not worth asking
@@ -21,6 +22,19 @@ def waves_that_fit(
 
     `limit` caps the bytes on this host, and on each accelerator.
     """
+    with hosts.together():
+        here = _fitting_here(devices, num_waves, block_bytes, model_bytes, result_bytes, limit)
+    return -int(*hosts.greatest_over_hosts(-here))
+
+
+def _fitting_here(
+    devices: Devices,
+    num_waves: int,
+    block_bytes: int,
+    model_bytes: int,
+    result_bytes: int,
+    limit: float | None,
+) -> int:
     limit = None if limit is None else checks.number("memory_limit", limit, 1)
     # CPU devices all draw on the host's memory.
     sharing = len(devices.mesh.local_devices) if devices.on_cpu else 1
@@ -28,11 +42,11 @@ def waves_that_fit(
     fixed = model_bytes * sharing + (result_bytes if devices.on_cpu else 0)
     if limit is None and fixed + result_bytes + _WORKING_COPIES * num_waves * wave_bytes < _SMALL:
         return num_waves
-    on_host = _agreed(min(limit or float("inf"), host_bytes()))
-    room = on_host
-    if not devices.on_cpu:
-        stats = devices.mesh.local_devices[0].memory_stats()
-        room = _agreed(min(limit or float("inf"), stats["bytes_limit"] - stats["bytes_in_use"]))
+    room = on_host = min(limit or math.inf, host_bytes())
+    # A device that does not say what it has, as with unified memory, is taken to share the host's.
+    stats = {} if devices.on_cpu else devices.mesh.local_devices[0].memory_stats() or {}
+    if "bytes_limit" in stats:
+        room = min(limit or math.inf, stats["bytes_limit"] - stats.get("bytes_in_use", 0))
     needed = fixed + _WORKING_COPIES * wave_bytes
     if result_bytes > on_host or needed > room:
         needed, room = (needed, room) if needed > room else (result_bytes, on_host)
@@ -49,17 +63,7 @@ def host_bytes() -> float:
     """The memory that this process could still take, within a container's or Slurm's limit."""
     import psutil
 
-    room, membership = psutil.virtual_memory().available, Path("/proc/self/cgroup")
-    if membership.exists():
-        group = Path("/sys/fs/cgroup" + membership.read_text().rpartition("::")[2].strip())
-        for cap in (folder / "memory.max" for folder in (group, *group.parents)):
-            if cap.exists() and (text := cap.read_text().strip()).isdigit():
-                room = min(room, int(text) - psutil.Process().memory_info().rss)
-    return 0.8 * room
-
-
-def _agreed(room: float) -> float:
-    return -greatest_over_hosts(-room)[0]
+    return 0.8 * min(psutil.virtual_memory().available, container.free_bytes())
 
 
 def _size(num_bytes: float) -> str:

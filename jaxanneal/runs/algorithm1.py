@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxanneal import checks, limits, schedules, storage
 from jaxanneal.chain import Tally
+from jaxanneal.driver import scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
 from jaxanneal.kernels.randomness import seed_words
@@ -23,6 +24,7 @@ from jaxanneal.runs.ensemble import Ensemble
 from jaxanneal.runs.plan import Plan
 
 
+@scope.job
 def algorithm1(
     model: Model,
     t0: float,
@@ -90,7 +92,7 @@ def algorithm1(
         recorder.absorb_states(range(count), _first_states(plan, saved.seed))
     elif drive(job, saved, progress) == "interrupted":
         reason, (count, last) = "interrupted", recorder.end_early(job)
-        warnings.warn(f"interrupted: {count:,} chains are kept, at step {last:,}", stacklevel=2)
+        warnings.warn(f"interrupted: {count:,} chains are kept, at step {last:,}", stacklevel=3)
 
     def chains(states: Any) -> Any:
         return jax.tree.map(lambda x: x[0] if num_chains is None else x[:count], states)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxanneal.chain import Process, Tally
-from jaxanneal.driver import memory
+from jaxanneal.driver import hosts, memory
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.devices import Devices
 from jaxanneal.kernels.randomness import Clock, seed_words
@@ -187,6 +187,7 @@ class Ensemble:
                 yield chains, jax.tree.map(lambda leaf, real=real: leaf[real], wave)
 
     def _start_next_batch(self) -> None:
+        hosts.check_same(lambda: {"num_steps": self.num_steps, "record_at": self.recorder.steps})
         if self.live is not None:
             self.done.append(Cohort(self.live.chains, self.live.recorded))
         self.waves = []

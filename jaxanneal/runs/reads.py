@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal.driver import memory
+from jaxanneal.driver import hosts, memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.loop import SHORT_SECONDS, drive
@@ -37,6 +37,7 @@ class Reads(NamedTuple):
     interrupted: bool
 
 
+@scope.job
 def anneal_reads(
     model: Quadratic,
     ladder: Ladder,
@@ -55,6 +56,8 @@ def anneal_reads(
     """
     if not model.num_sites:
         return Reads(np.empty((num_reads, 0), np.int8), num_reads, False)
+    seed = hosts.from_first(lambda: seed)  # each host may have drawn its own
+    hosts.check_same(lambda: {"model": model, "num_reads": num_reads, "sweeps": ladder.num_sweeps})
     kernel = _choose_kernel(model, num_reads, metropolis, random_order)
     job = _Job(kernel, model.num_sites, ladder, num_reads, seed, starts, enough)
     if job.is_brief():
@@ -65,7 +68,8 @@ def anneal_reads(
         with deferred_stop(False) as job.signals:
             drive(job, Checkpoint(None, dict, seed), progress=False)
         # Ctrl-C must be able to stop a user's loop over short calls, which have little to lose.
-        if job.signals and monotonic() - started < SHORT_SECONDS * job.progress()[0]:
+        stop, seconds = hosts.greatest_over_hosts(bool(job.signals), monotonic() - started)
+        if stop and seconds < SHORT_SECONDS * job.progress()[0]:
             raise KeyboardInterrupt
     num_complete = job.num_done
     if job.waves:
@@ -151,7 +155,7 @@ class _Job:
         return self.ladder.num_sweeps + 1
 
     def finished(self) -> bool:
-        return self.num_done == self.num_reads or bool(self.signals)
+        return self.num_done == self.num_reads or any(hosts.greatest_over_hosts(len(self.signals)))
 
     def advance(self, steps: int) -> int:
         num_sweeps, rounds = self.ladder.num_sweeps, 1
@@ -210,7 +214,7 @@ class _Job:
     def _collect(self, num_done: int) -> None:
         if self.enough is not None:
             for count in range(self.num_done + 1, num_done + 1):
-                if self.enough():
+                if any(hosts.greatest_over_hosts(self.enough())):
                     num_done = self.num_reads = count
                     break
         self.num_done, self.waves, self.sweep = num_done, {}, 0

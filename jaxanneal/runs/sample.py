@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxanneal import chain, checks, estimators, limits, schedules, storage, sums
+from jaxanneal.driver import scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
 from jaxanneal.models.base import Model
@@ -18,6 +19,7 @@ from jaxanneal.runs.plan import Plan
 from jaxanneal.runs.sample_result import SampleResult
 
 
+@scope.job
 def sample(
     model: Model,
     beta: Any,
@@ -98,7 +100,7 @@ def sample(
         interrupted=interrupted,
     )
     for caution in result.cautions():
-        warnings.warn(caution, stacklevel=2)
+        warnings.warn(caution, stacklevel=3)
     return result
 
 

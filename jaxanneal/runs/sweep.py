@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxanneal import checks, limits, schedules, storage
+from jaxanneal.driver import scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
 from jaxanneal.exact.curves import values_to_keep
@@ -22,6 +23,7 @@ from jaxanneal.runs.sweep_result import SweepResult
 from jaxanneal.theory.constants import check_gammas, constants
 
 
+@scope.job
 def gamma_sweep(
     model: Model,
     gammas: Any = None,
@@ -104,7 +106,7 @@ def gamma_sweep(
     arrays = {k: v[:, np.searchsorted(steps, n)] for k, v in recorder.statistics().items()}
     if interrupted:
         n, arrays = _as_far_as_reached(job, n, arrays)
-        warnings.warn(f"interrupted: the sweep is kept up to n = {n[-1]:,}", stacklevel=2)
+        warnings.warn(f"interrupted: the sweep is kept up to n = {n[-1]:,}", stacklevel=3)
     return SweepResult(
         gammas=gammas,
         n=n,

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxanneal import checks, limits, storage
+from jaxanneal.driver import hosts, scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.loop import drive
@@ -24,6 +25,7 @@ from jaxanneal.solver.search import Search
 _MOST_STATES = 10**4
 
 
+@scope.job
 def solve(
     model: Any,
     *,
@@ -75,6 +77,7 @@ def solve(
         raise TypeError(f"feasible must be a function of a state, got {checks.describe(feasible)}")
     elite = Elite(model, checks.integer("num_states", num_states, 1, _MOST_STATES), feasible)
     given = _check_starts(model, initial_state)
+    hosts.check_same(lambda: {"time_limit": time_limit, "target": target})
     saved = Checkpoint(
         checkpoint,
         lambda: {
@@ -116,7 +119,7 @@ def solve(
 
     found = bool(len(elite.energies))
     if not found:
-        warnings.warn("no feasible state was found", stacklevel=2)
+        warnings.warn("no feasible state was found", stacklevel=3)
     energy = elite.energy if found else math.nan
     seconds, sweeps, energies = np.reshape(elite.history, (-1, 3)).T
     return SolveResult(

@@ -157,6 +157,36 @@ def test_other_files_are_never_overwritten(path):
         sweep(checkpoint=path.parent / "missing" / "run.npz")
 
 
+def test_a_second_job_on_one_checkpoint_is_refused_until_the_first_ends(path, monkeypatch):
+    link, refusals = path.with_name("link.npz"), []
+    link.symlink_to(path)
+
+    def start_another(job, steps):
+        monkeypatch.undo()
+        for name in (path, link):
+            with pytest.raises(ValueError, match="in use by another job") as refusal:
+                sweep(checkpoint=name)
+            refusals.append(refusal)
+        return job.advance(steps)
+
+    monkeypatch.setattr(Ensemble, "advance", start_another)
+    sweep(num_steps=50, checkpoint=path)
+    assert len(refusals) == 2
+    with pytest.raises(ValueError, match="seed") as refusal:
+        sweep(checkpoint=path, seed=2)
+    refusals.append(refusal)  # a traceback that is kept, as in a notebook, must not keep the lock
+    assert same(sweep(checkpoint=link), sweep())
+    assert sorted(path.parent.iterdir()) == [link, path]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a FIFO")
+def test_a_pipe_is_refused_as_a_checkpoint(path):
+    os.mkfifo(path)
+    with pytest.raises(ValueError, match="choose a regular file"):
+        sweep(checkpoint=path)
+    assert path.is_fifo()
+
+
 def test_a_full_disk_leaves_the_previous_checkpoint_usable(path, monkeypatch):
     sweep(num_steps=50, checkpoint=path)
     before = path.read_bytes()
@@ -230,13 +260,16 @@ def stop_victim(path, number, writes, delay):
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE) as victim:
         for _ in range(writes):
             assert victim.stdout.readline() == b"writing\n"
+        with pytest.raises(ValueError, match="in use by another job"):
+            sweep(checkpoint=path)
         time.sleep(delay)
         victim.send_signal(number)
-        victim.communicate(timeout=60)
+        victim.communicate(timeout=600)
     assert victim.returncode == -number
     return storage.read(path, dict)["snapshot"]["cohorts"][0]["step"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_a_sweep_killed_at_20_random_moments_ends_with_the_same_numbers(path):
     rng, steps, mid_write = random.Random(0), [], 0

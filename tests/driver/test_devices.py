@@ -5,19 +5,25 @@ import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support import ROOT
 
-JOBS = """
-import sys, jax
+JOIN = """
+import json, os, sys, jax
 if sys.argv[1:]:
     address, host = sys.argv[1], int(sys.argv[2])
-    jax.distributed.initialize(address, 2, host, cluster_detection_method="deactivate")
-import json, os, re
-import jax.numpy as jnp, numpy as np, jaxanneal as ja
+    jax.distributed.initialize(
+        address, 2, host, cluster_detection_method="deactivate", coordinator_bind_address=address
+    )
+import numpy as np, jaxanneal as ja
 from jaxanneal import storage
+"""
+JOBS = """
+import re
+import jax.numpy as jnp
 from jaxanneal.driver import devices
 from jaxanneal.kernels import bit_lattice
 
@@ -29,15 +35,15 @@ sweep = ja.gamma_sweep(graph, [0.1, 0.2, 0.4], num_steps=50, checkpoint=path, **
 sample = ja.sample(graph, 0.2, num_chains=2, num_steps=20, seed=2)
 
 programs = []
-compiled = devices.Devices.compiled
-def spying(self, function, donate=False):
-    run = compiled(self, function, donate)
+compiled = devices._compiled
+def spying(where, function, donate, signature):
+    run = compiled(where, function, donate, signature)
     def spy(*args):
-        if donate and self.split and not programs:
+        if donate and where.split and not programs:
             programs.append(run.lower(*args).compile().as_text())
         return run(*args)
     return spy
-devices.Devices.compiled = spying
+devices._compiled = spying
 bit_lattice.SPLIT_SITES = 2**18
 start = np.random.default_rng(1).choice([-1, 1], (1024, 256))
 torus = ja.lattice((1024, 256))
@@ -54,6 +60,8 @@ def launch(tmp_path, name, num_devices, *args):
         "JAX_PLATFORMS": "cpu",
         "CHECKPOINT": str(tmp_path / name),
     }
+    if "--coordinator" in args:
+        settings["JAX_COORDINATOR_BIND_ADDRESS"] = args[args.index("--coordinator") + 1]
     return subprocess.Popen(
         [sys.executable, *args],
         cwd=ROOT,
@@ -64,37 +72,51 @@ def launch(tmp_path, name, num_devices, *args):
     )
 
 
+def endings(processes):
+    """Each process's (status, stdout, stderr). All are read at once, or a full pipe stalls all."""
+    with ThreadPoolExecutor(len(processes)) as pool:
+        try:
+            results = list(pool.map(lambda process: process.communicate(timeout=900), processes))
+        finally:
+            for process in processes:
+                process.kill()
+    return [(each.returncode, *result) for each, result in zip(processes, results, strict=True)]
+
+
 def outputs(processes):
-    try:
-        results = [process.communicate(timeout=240) for process in processes]
-    finally:
-        for process in processes:
-            process.kill()
-    for process, (_, errors) in zip(processes, results, strict=True):
-        assert process.returncode == 0, errors[-3000:]
-    return [printed for printed, _ in results]
+    ended = endings(processes)
+    assert not [errors[-3000:] for status, _, errors in ended if status]
+    return [printed for _, printed, _ in ended]
 
 
-@pytest.fixture
-def address():
+def results(processes):
+    return [json.loads(text.partition("RESULT")[2].splitlines()[0]) for text in outputs(processes)]
+
+
+def free_address():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
-def test_results_do_not_depend_on_the_devices(tmp_path, address):
-    printed = outputs([launch(tmp_path, f"{count}.npz", count, "-c", JOBS) for count in (1, 4)])
-    printed += outputs(
-        [launch(tmp_path, "hosts.npz", 1, "-c", JOBS, address, host) for host in "01"]
-    )
-    digests, counts, collectives = zip(
-        *(json.loads(text.partition("RESULT")[2]) for text in printed), strict=True
-    )
+@pytest.fixture
+def address():
+    return free_address()
+
+
+@pytest.mark.slow
+def test_results_do_not_depend_on_the_devices(tmp_path):
+    code = JOIN + JOBS
+    found = results([launch(tmp_path, f"{count}.npz", count, "-c", code) for count in (1, 4)])
+    address = free_address()  # only now, so that nothing else has had time to take it
+    found += results([launch(tmp_path, "hosts.npz", 1, "-c", code, address, k) for k in "01"])
+    digests, counts, collectives = zip(*found, strict=True)
     assert counts == (1, 4, 2, 2)
     assert len(set(digests)) == 1
     # A split lattice trades only its edge rows, and is never gathered on one device.
     assert collectives == ([], *[["collective-permute"]] * 3)
 
 
+@pytest.mark.slow
 def test_two_hosts_on_the_command_line_print_one_result(tmp_path, address, command):
     job = ["sweep", "ring:5", "--gammas", "0.1,0.2", "--chains", "101", "--steps", "30", "--json"]
     hosts = [["--coordinator", address, "--num-hosts", "2", "--host-id", host] for host in "01"]
