@@ -84,9 +84,16 @@ class Devices:
         greatest_over_hosts()  # a host that has failed is waiting to say so
         return process_allgather(wave, tiled=True)
 
-    def compiled(self, function: Callable[[Any, Any], Any], donate: bool = False) -> Any:
-        """`function(shared, block)` as a jitted function of `(shared, wave)`."""
-        return partial(_call, self, function, donate)
+    def compiled(
+        self, function: Callable[[Any, Any], Any], donate: bool = False, sizes: Hashable = None
+    ) -> Any:
+        """`function(shared, block)` as a jitted function of `(shared, wave)`.
+
+        A caller that counts microseconds gives the `sizes` from which all the shapes follow.
+        """
+        if sizes is None:
+            return partial(_call, self, function, donate)
+        return _compiled(self, function, donate, sizes)
 
     def map(self, work: Callable[[Any], Any], waves: Iterable[Any]) -> Iterator[Any]:
         """`work` on each wave, in order, with all cores busy."""

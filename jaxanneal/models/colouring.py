@@ -19,13 +19,18 @@ def colour_graph(num_sites: int, pairs: np.ndarray) -> np.ndarray:
     import rustworkx
 
     graph: rustworkx.PyGraph = rustworkx.PyGraph()
-    graph.add_nodes_from([None] * num_sites)
+    # A node costs a hundred bytes, and a file may declare millions that have no edge.
+    joined = np.zeros(num_sites, bool)
+    joined[pairs] = True
+    nodes = np.cumsum(joined, dtype=np.int32) - 1
+    graph.add_nodes_from([None] * (nodes[-1] + 2))  # the last stands for all the others
     # In slices, since a Python tuple costs twenty times the memory of the pair in it.
     for part in np.array_split(pairs, len(pairs) // 2**18 + 1):
-        graph.extend_from_edge_list(list(zip(*part.T.tolist(), strict=True)))
+        graph.extend_from_edge_list(list(zip(*nodes[part].T.tolist(), strict=True)))
     colour_of = rustworkx.two_color(graph) or rustworkx.graph_greedy_color(graph)
-    colours = np.empty(num_sites, np.int32)
-    colours[np.fromiter(colour_of.keys(), np.int32)] = np.fromiter(colour_of.values(), np.int32)
+    by_node = np.empty(len(graph), np.int32)
+    by_node[np.fromiter(colour_of.keys(), np.int32)] = np.fromiter(colour_of.values(), np.int32)
+    colours = by_node[np.where(joined, nodes, -1)]
     # Number the classes by their first site, so that a sweep starts at site 0.
     first_sites = np.unique(colours, return_index=True)[1]
     return first_sites.argsort().argsort().astype(np.int32)[colours]

@@ -15,8 +15,8 @@ from jaxanneal import checks, limits
 from jaxanneal.models import terms
 from jaxanneal.models.base import BinaryModel
 from jaxanneal.models.colouring import colour_lattice
-from jaxanneal.models.ising import from_couplings
 from jaxanneal.models.quadratic import SPINS, Quadratic
+from jaxanneal.models.units import check_total
 from jaxanneal.pytrees import STATIC, pytree
 
 # Below half a word in use, or with more neighbours to count, packing no longer pays.
@@ -83,16 +83,45 @@ def _with_edges(
 ) -> Quadratic:
     size = math.prod(shape)
     terms.check_size(size, size * len(shape))
-    sites = np.arange(size, dtype=np.int32).reshape(shape)
-    pairs, weights = [], []
-    for axis, bond in enumerate(bonds):
-        joined = (slice(None),) * axis + (slice(shape[axis] - (not wraps[axis])),)
-        ends = sites[joined], np.roll(sites, -1, axis)[joined]
-        pairs.append(np.stack([end.ravel() for end in ends], axis=1))
-        weights.append(-np.broadcast_to(bond[joined] if bond.ndim else bond, ends[0].shape).ravel())
-    couplings = terms.Couplings(range(size), np.concatenate(pairs), np.concatenate(weights))
-    model = from_couplings(couplings, SPINS, 0.0 - np.broadcast_to(fields, shape).ravel())
-    return dataclasses.replace(model, shape=shape, known_colours=colour_lattice(shape, wraps))
+    check_total(*(np.broadcast_to(x, x.shape or shape) for x in (fields, *bonds)))
+    # Each site's bonds to later sites, nearest first, so that the list needs no sorting.
+    reaches, offset = [], 0.0
+    for axis, side in reversed(list(enumerate(shape))):
+        stride, before = math.prod(shape[axis + 1 :]), (slice(None),) * axis
+        bond = np.broadcast_to(bonds[axis], bonds[axis].shape or shape)
+        inner, first = (*before, slice(side - 1)), (*before, slice(1))
+        around = bond[(*before, slice(-1, None))]
+        if wraps[axis] and side == 1:
+            offset -= float(around.sum())
+        doubled = wraps[axis] and side == 2
+        reaches.append((inner, stride, bond[inner] + around if doubled else bond[inner]))
+        if wraps[axis] and side > 2:
+            reaches.append((first, (side - 1) * stride, around))
+    pairs, weights = _listed(shape, reaches)
+    linear = 0.0 - np.broadcast_to(fields, shape).ravel()
+    for array in (linear, pairs, weights):
+        array.flags.writeable = False
+    colours = colour_lattice(shape, wraps)
+    return Quadratic(linear, pairs, weights, offset, SPINS, range(size), shape, None, colours)
+
+
+def _listed(
+    shape: tuple[int, ...], reaches: list[tuple[tuple[slice, ...], int, np.ndarray]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs and weights of (some sites, how far on their partners are, their couplings)."""
+    sites = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+    counts = np.zeros(shape, np.uint8)
+    for where, _, couplings in reaches:
+        counts[where] += couplings != 0
+    slots = counts.cumsum(dtype=np.int32).reshape(shape) - counts
+    pairs, weights = np.empty((counts.sum(), 2), np.int32), np.empty(counts.sum())
+    for where, distance, couplings in reaches:
+        joined = couplings != 0
+        places = slots[where][joined]
+        pairs[places, 0], pairs[places, 1] = sites[where][joined], sites[where][joined] + distance
+        weights[places] = couplings[joined]
+        slots[where] += joined
+    return pairs, np.negative(weights, out=weights)
 
 
 def tiling(shape: tuple[int, ...]) -> tuple[int, ...]:

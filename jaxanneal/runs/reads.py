@@ -139,6 +139,8 @@ class _Job:
         if not self.is_brief() or (num_reads - 1) // self.wave_size * (work + 10**4) > 10**5:
             many = self.devices.blocks_per_wave > 1
             self.kernel = self.devices.replicate(kernel) if many else jax.device_put(kernel)
+        sizes = self.lanes, kernel.num_sites, kernel.tables.weights[0].shape
+        self.run = self.devices.compiled(self.program, sizes=sizes)
         self.fresh = starts is None
         self.states = np.empty((num_reads, num_sites), np.int8) if starts is None else starts.copy()
         self.num_done = 0
@@ -163,7 +165,8 @@ class _Job:
             if num_sweeps <= _MOST_SWEEPS and not self.enough:
                 rounds = max(steps // self._steps_per_wave(), 1)
             firsts = range(self.num_done, self.num_reads, self.wave_size)
-            self.waves = dict.fromkeys(firsts[: rounds * self.devices.waves_at_once])
+            at_once = self.devices.waves_at_once if len(firsts) > 1 else 1
+            self.waves = dict.fromkeys(firsts[: rounds * at_once])
         count = min(steps, num_sweeps - self.sweep, _MOST_SWEEPS)
         self.last_chunk = min(steps, _MOST_SWEEPS)
         self._run(np.arange(self.sweep, self.sweep + count), self.sweep + count == num_sweeps)
@@ -189,8 +192,7 @@ class _Job:
         betas[: len(sweeps)] = np.minimum(self.ladder.at(sweeps), 1e30 / self.unit) * self.unit
         words = *divmod(self.seed, 2**32)[::-1], *divmod(self.sweep, 2**32)[::-1]
         control = np.array([*words, len(sweeps), self.fresh and not self.sweep], U32)
-        shared, run = (self.kernel, betas, control), self.devices.compiled(self.program)
-        num_sites = self.states.shape[1]
+        shared, num_sites = (self.kernel, betas, control), self.states.shape[1]
         fetch: Any = self.devices.gather if self.wave_size > self.lanes else np.asarray
 
         def run_wave(first: int) -> None:
@@ -200,7 +202,7 @@ class _Job:
                 states = np.zeros((len(reads), self.kernel.num_sites, self.lanes), np.int8)
                 for block, rows in zip(states, () if self.fresh else reads, strict=False):
                     block[:num_sites, : len(rows)] = rows.T
-            states = fetch(run(shared, (firsts, states)))
+            states = fetch(self.run(shared, (firsts, states)))
             self.waves[first] = None if last else states
             for block, rows in zip(states, reads if last else (), strict=False):
                 rows[:] = block[:num_sites, : len(rows)].T
