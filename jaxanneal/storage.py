@@ -8,33 +8,65 @@ the file format: renaming or removing one needs a new `FORMAT_VERSION` and a mig
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable
+import zipfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from jaxanneal import outputs
+from jaxanneal import outputs, text
 
 FORMAT_VERSION = 1
+SUFFIXES = (".npz", ".zip")
 
 FilePath = outputs.FilePath
 _COLLECTIONS = {"list": list, "tuple": tuple, "frozenset": frozenset}
 
 
 class Storable:
-    """Gives a dataclass `save`. `jaxanneal.loading` lists each `kind` with its class."""
+    """Gives a dataclass `save`, and a `str` that can be printed anywhere.
+
+    `jaxanneal.loading` lists each `kind` with its class.
+    """
 
     kind: ClassVar[str]
 
     def save(self, path: FilePath) -> None:
         """Write to `path`, whole or not at all; `jaxanneal.load` reads it back."""
-        check_writable(path)
+        check_writable(path, SUFFIXES)
         write(path, self)
 
+    def __str__(self) -> str:
+        return text.encodable(repr(self))
 
-def check_writable(path: FilePath) -> None:
-    """Fail now, and not after a long run, if `path` cannot be written."""
+
+def check_writable(path: FilePath, suffixes: Sequence[str] = ()) -> None:
+    """Fail now, and not after a long run, if `path` cannot or should not take an output.
+
+    `suffixes` are those of the output's format. A name may also have none.
+    """
+    suffix = Path(path).suffix.lower()
+    # The end of a name such as "beta0.5" promises no format.
+    if suffixes and suffix not in suffixes and suffix[1:2].isalpha():
+        raise ValueError(
+            f"cannot write {path}: {suffix} promises another format, so end it in {suffixes[0]}"
+        )
     outputs.check_access(path)
+    if not outputs.is_stream(path) and is_checkpoint(path):
+        raise ValueError(
+            f"cannot write {path}: it is the checkpoint of a run. Delete it, or choose another path"
+        )
+
+
+def is_checkpoint(path: FilePath) -> bool:
+    """Whether `path` holds a job's snapshot, judging by its document alone."""
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open("document.npy") as entry:
+            value = json.loads(np.lib.format.read_array(entry).tobytes())["value"]
+        return "snapshot" in [key for key, _ in value["dict"]]
+    except Exception:  # whatever else it is, or nothing
+        return False
 
 
 def write(path: FilePath, value: Any) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxanneal import outputs, storage
 
+SUFFIXES = (".csv", ".txt", ".dat", ".log", ".out")
 _ROWS_AT_ONCE = 2**14
 
 
@@ -21,7 +22,7 @@ class Tabular(ABC):
 
     def to_csv(self, path: storage.FilePath) -> None:
         """Write `columns` with every digit, whole or not at all. NaN is an empty cell."""
-        storage.check_writable(path)
+        storage.check_writable(path, SUFFIXES)
         columns = self.columns()
         with outputs.replacing(path) as file:
             stream: Any = io.TextIOWrapper(file, "utf-8", newline="")

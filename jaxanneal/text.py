@@ -1,7 +1,25 @@
 """Plain-text pieces of the summaries that results print."""
 
+import locale
 import math
+import sys
 from collections.abc import Iterable, Sequence
+
+_SPELLED = {
+    **{"β": "beta", "γ": "gamma", "Δ": "Delta", "ε": "epsilon", "λ": "lambda", "π": "pi"},
+    **{"Σ": "sum", "±": "+/-", "×": "x", "−": "-", "≤": "<=", "≥": ">=", "≈": "~", "→": "->"},
+    **{"∞": "inf", "…": "...", "·": "*", "²": "^2", "√": "sqrt", "–": "-", "′": "'"},
+    **{"α": "alpha", "μ": "mu", "ν": "nu", "ω": "omega", "‖": "||", "∝": "~", "½": "1/2"},
+    **{"⁻": "^-", "¹": "^1", "³": "^3", "⁴": "^4"},
+}
+
+
+def encodable(text: str) -> str:
+    """`text` with a spelling for each character that standard output or `open` could not encode."""
+    encodings = getattr(sys.stdout, "encoding", None) or "utf-8", locale.getpreferredencoding(False)
+    lacking = [char for char in set(text) if not all(char.encode(e, "ignore") for e in encodings)]
+    spelled = text.translate({ord(char): _SPELLED.get(char, ascii(char)[1:-1]) for char in lacking})
+    return spelled.replace("^-^", "^-") if "⁻" in lacking else spelled
 
 
 def printable(text: object) -> str:
@@ -11,7 +29,7 @@ def printable(text: object) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Left-aligned columns under a header."""
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    lines = [[encodable(printable(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 

@@ -1,6 +1,12 @@
+import io
 import json
+import os
 import pickle
 import shutil
+import stat
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 
 import numpy as np
 import pytest
@@ -112,3 +118,106 @@ def test_a_failed_save_names_the_path_given(tmp_path):
     for path in (tmp_path, tmp_path / "missing" / "model.npz"):
         with pytest.raises(ValueError, match=f"cannot write .*{path.name}: "):
             ja.lattice(3).save(path)
+
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")
+each_writer = pytest.mark.parametrize(
+    ("method", "name", "start"),
+    [("save", "a.npz", b"PK"), ("to_csv", "a.csv", b"gamma"), ("plot", "a.png", b"\x89PNG")],
+)
+
+
+@posix
+@each_writer
+def test_a_pipe_is_written_through(saved, tmp_path, method, name, start):
+    os.mkfifo(path := tmp_path / name)
+    keeper = os.open(path, os.O_RDWR)  # so that no one waits to open it, whatever happens
+    with open(path, "rb") as pipe, ThreadPoolExecutor(1) as pool:
+        received = pool.submit(pipe.read)
+        try:
+            getattr(saved[0], method)(path)
+        finally:
+            os.close(keeper)
+    assert received.result().startswith(start)
+    assert path.is_fifo()
+
+
+@posix
+def test_a_device_is_written_through(saved, tmp_path):
+    try:
+        os.mknod(path := tmp_path / "null", stat.S_IFCHR | 0o666, os.stat(os.devnull).st_rdev)
+        path.write_bytes(b"")
+    except PermissionError:
+        pytest.skip("may not make a device")
+    saved[0].save(path)
+    assert path.is_char_device()
+
+
+@posix
+def test_a_descriptor_that_appends_gets_a_whole_archive_after_what_it_held(saved, tmp_path):
+    (tmp_path / "log").write_bytes(b"earlier")
+    with open(tmp_path / "log", "ab") as log:
+        (tmp_path / "link.npz").symlink_to(f"/dev/fd/{log.fileno()}")
+        saved[0].save(tmp_path / "link.npz")
+    assert (tmp_path / "log").read_bytes() == b"earlier" + saved[1].read_bytes()
+
+
+@posix
+@each_writer
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_a_replaced_file_keeps_its_rights_and_its_links(saved, tmp_path, method, name, start, mode):
+    real, link = tmp_path / "real", tmp_path / name
+    real.write_text("old")
+    real.chmod(mode)
+    owner = (1234, 4321) if os.getuid() == 0 else (os.getuid(), os.getgid())
+    os.chown(real, *owner)
+    os.utime(real, (0, 0))
+    link.symlink_to("real")
+    getattr(saved[0], method)(link)
+    now = real.stat()
+    assert (stat.S_IMODE(now.st_mode), now.st_uid, now.st_gid) == (mode, *owner)
+    assert now.st_mtime > 0
+    assert link.is_symlink()
+    assert real.read_bytes().startswith(start)
+    assert sorted(tmp_path.iterdir()) == [link, real]
+
+
+@posix
+def test_paths_that_lead_nowhere_or_are_read_only_are_refused(saved, tmp_path, monkeypatch):
+    (tmp_path / "loop").symlink_to("loop")
+    (tmp_path / "astray").symlink_to("missing/a.npz")
+    (tmp_path / "kept").write_text("old")
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # root may write anything
+    for name, cause in [("loop", "symbolic links"), ("astray", "No such"), ("kept", "denied")]:
+        with pytest.raises(ValueError, match=f"cannot write .*{name}: .*{cause}"):
+            saved[0].save(tmp_path / name)
+    assert (tmp_path / "kept").read_text() == "old"
+
+
+@each_writer
+def test_no_output_replaces_a_checkpoint(saved, tmp_path, method, name, start):
+    path = shutil.copy(VERSIONS[0] / "sweep-checkpoint.npz", tmp_path / name)
+    with pytest.raises(ValueError, match="it is the checkpoint of a run"):
+        getattr(saved[0], method)(path)
+    assert path.read_bytes() == (VERSIONS[0] / "sweep-checkpoint.npz").read_bytes()
+
+
+def test_a_suffix_must_not_promise_another_format(saved, tmp_path):
+    for method, names in {"save": "a.tour a.JSON a.csv", "to_csv": "a.npz a.csv.gz"}.items():
+        for name in names.split():
+            with pytest.raises(ValueError, match="promises another format, so end it in"):
+                getattr(saved[0], method)(tmp_path / name)
+    assert not list(tmp_path.iterdir())
+    for name in ("plain", "beta0.5", "A.NPZ", "γ" * 120 + ".npz"):
+        saved[0].save(tmp_path / name)
+        assert ja.load(tmp_path / name).seed == saved[0].seed
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_every_kind_of_result_prints_to_a_narrow_stream(encoding):
+    with redirect_stdout(stream := io.TextIOWrapper(io.BytesIO(), encoding, write_through=True)):
+        print(*ja.load(VERSIONS[-1] / "results.npz"), sep="\n")
+    printed = stream.buffer.getvalue().decode(encoding)
+    assert "weak law for gamma < gamma0" in printed
+    assert ("+/-" if encoding == "ascii" else "±") in printed
+    assert "\\u" not in printed

@@ -2,15 +2,18 @@
 
 import json
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Annotated, Any
 
 import typer
 
 from jaxanneal import text
 from jaxanneal.cli import constants, network, solve, sweep
+from jaxanneal.driver.signals import exit_at_once
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(sweep.sweep)
@@ -21,6 +24,7 @@ app.command()(network.network)
 
 @app.callback()
 def _commands(
+    context: typer.Context,
     distributed: Annotated[
         bool, typer.Option("--distributed", help="Join the other tasks of a Slurm or MPI job.")
     ] = False,
@@ -39,10 +43,21 @@ def _commands(
     if distributed or coordinator:
         import jax
 
+        from jaxanneal.driver import hosts
+
         # The CPU transport greets on standard output, which belongs to the result.
-        sys.stdout = os.fdopen(os.dup(1), "w")
+        result = os.dup(1)
         os.dup2(2, 1)
+        jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
         jax.distributed.initialize(*by_hand, cluster_detection_method=coordinator and "deactivate")
+        hosts.greatest_over_hosts()  # they must first meet within seconds of one another
+        sys.stdout = open(  # noqa: SIM115
+            result if hosts.is_first() else os.devnull,
+            "w",
+            encoding=sys.stdout.encoding,
+            errors=sys.stdout.errors,
+        )
+        context.obj.enter_context(hosts.together())
 
 
 def main(args: Sequence[str] | None = None) -> None:
@@ -50,10 +65,12 @@ def main(args: Sequence[str] | None = None) -> None:
     if args is None:
         args = sys.argv[1:]
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, exit_at_once)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), ExitStack() as held:
             warnings.showwarning = _show_warning
-            status = app(args or ["--help"], prog_name="jaxanneal", standalone_mode=False)
+            status = app(args or ["--help"], prog_name="jaxanneal", standalone_mode=False, obj=held)
     except typer.TyperException as error:
         status = _fail(error.format_message(), args)
     except OSError as error:

@@ -1,13 +1,20 @@
 """Options and output that the commands share."""
 
 import dataclasses
+import itertools
 import json
 import math
 import os
+import signal
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from jaxanneal.cli.compilation_cache import keep_compiled_code as _keep_compiled_code
+from jaxanneal.driver.signals import exit_at_once
 
 KernelName = Annotated[str | None, typer.Option(help="gibbs or metropolis.")]
 Seed = Annotated[int | None, typer.Option(help="Up to 64 bits. [default: a fresh one, printed]")]
@@ -43,28 +50,32 @@ def prepare(
     csv: Path | None = None,
 ) -> None:
     """Check, before the run, that the outputs can be written and would replace none of `inputs`."""
-    from jaxanneal import storage
+    from jaxanneal import storage, tabular
+    from jaxanneal.driver import hosts
 
-    paths = [Path(path).resolve() for path in (*inputs, out, plot, csv) if path is not None]
-    if repeated := [path for path in paths if paths.count(path) > 1]:
-        raise ValueError(f"{repeated[0]} is named twice, and one use would overwrite the other")
-    for path in filter(None, (out, csv)):
-        storage.check_writable(path)
+    _keep_compiled_code()
+    if not hosts.is_first():  # which alone writes
+        return
+    paths = [path for path in (*inputs, out, plot, csv) if path is not None]
+    for first, second in itertools.combinations(paths, 2):
+        if _same_file(first, second):
+            raise ValueError(f"{second} is named twice, and one use would overwrite the other")
+    if out is not None:
+        storage.check_writable(out, storage.SUFFIXES)
+    if csv is not None:
+        storage.check_writable(csv, tabular.SUFFIXES)
     if plot is not None:
         from jaxanneal.plot import check_path
 
         check_path(plot)
-    _keep_compiled_code()
 
 
-def _keep_compiled_code() -> None:
-    """Use JAX's persistent cache: a command is a new process, and would compile every time."""
-    import jax
-
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(home / "jaxanneal"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+def _same_file(first: Path | str, second: Path | str) -> bool:
+    try:
+        # A terminal or /dev/null holds nothing that could be overwritten.
+        return os.path.samefile(first, second) and not Path(first).is_char_device()
+    except OSError:
+        return os.path.realpath(first) == os.path.realpath(second)
 
 
 def report(
@@ -76,19 +87,27 @@ def report(
     **extra: Any,
 ) -> None:
     """Save and print `result`, then draw it. `extra` adds fields to the JSON."""
-    import jax
+    from jaxanneal.driver import hosts
 
-    if jax.process_index() > 0:  # every host holds the same result
+    if not hosts.is_first():  # every host holds the same result
         return
-    try:
-        if out is not None:
-            result.save(out)
-        if csv is not None:
-            result.to_csv(csv)
-    finally:  # neither a full disk nor a closed pipe may cost the other copy of the result
+    if signal.getsignal(signal.SIGINT) is exit_at_once:  # which would leave half-written files
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hosts.several():  # the hosts have met, and /dev/stdout can have its meaning back
+        os.dup2(sys.stdout.fileno(), 1)
+
+    def show() -> None:
         print(json.dumps(plain(result) | plain(extra), allow_nan=False) if as_json else result)
-    if plot is not None:
-        result.plot(plot)
+
+    # Last to first. Neither a full disk nor a closed pipe may cost the other copies of the result.
+    with ExitStack() as steps:
+        if plot is not None:
+            steps.callback(result.plot, plot)
+        steps.callback(show)
+        if csv is not None:
+            steps.callback(result.to_csv, csv)
+        if out is not None:
+            steps.callback(result.save, out)
 
 
 def plain(value: Any) -> Any:

@@ -1,8 +1,9 @@
 """`jaxanneal solve`."""
 
 import textwrap
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Hashable, Iterable
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -53,42 +54,49 @@ def solve(
         seed=seed,
         checkpoint=checkpoint,
     )
-    answer = _answer(result)
-    common.report(result, as_json, out, plot, sample=result.sample, answer=answer)
-    import jax
-
-    if not as_json and jax.process_index() == 0:
-        print(_describe(answer))
+    if as_json:
+        answer = {name: list(labels) for name, (labels, _) in _answer(result).items()}
+        common.report(result, True, out, plot, sample=result.sample, answer=answer)
+    else:
+        common.report(result, False, out, plot)
+        print(_describe(_answer(result)))
     if result.stop_reason == "interrupted":
         raise typer.Exit(130)
 
 
-def _answer(result: "SolveResult") -> dict[str, list[Any]]:
-    """The best state in the problem's own terms, as named lists of the user's labels."""
-    if result.sample is None:
-        return {"state": [result.state.item()]}
+def _answer(result: "SolveResult") -> dict[str, tuple[Iterable[Hashable], int]]:
+    """The best state in the problem's own terms: named groups of the user's labels, with sizes.
+
+    Labels come on demand, since a list of them all may take more memory than the search did.
+    """
+    import numpy as np
+
+    labels = getattr(result.model, "labels", None)
+    if labels is None or not result.state.ndim:
+        return {"state": ([result.state.item()], 1)}
+    state = result.state.ravel()
     if result.objective_name == "length":
-        return {"tour": list(result.sample)}
-    groups: dict[int, list[Hashable]] = {}
-    for label, value in result.sample.items():
-        groups.setdefault(value, []).append(label)
+        return {"tour": (map(labels.__getitem__, state), len(state))}
+    values, firsts = np.unique(state, return_index=True)
+    named = {f"value {value}": value for value in values[::-1]}
     if result.objective_name in ("cut", "conflicts"):
         # Sides and colours are interchangeable, so they are numbered as they first appear.
         noun = "side" if result.objective_name == "cut" else "colour"
-        return {f"{noun} {number}": group for number, group in enumerate(groups.values(), 1)}
-    return {f"value {value}": groups[value] for value in sorted(groups, reverse=True)}
+        named = {f"{noun} {k}": value for k, value in enumerate(values[firsts.argsort()], 1)}
+    groups = {name: np.flatnonzero(state == value) for name, value in named.items()}
+    return {name: (map(labels.__getitem__, sites), len(sites)) for name, sites in groups.items()}
 
 
-def _describe(answer: dict[str, list[Any]]) -> str:
+def _describe(answer: dict[str, tuple[Iterable[Hashable], int]]) -> str:
     lines = []
-    for name, labels in list(answer.items())[:_MOST_SHOWN]:
-        shown = ", ".join(map(text.printable, labels[:_MOST_SHOWN]))
-        if len(labels) > _MOST_SHOWN:
-            shown += f", and {len(labels) - _MOST_SHOWN:,} more"
+    for name, (labels, size) in islice(answer.items(), _MOST_SHOWN):
+        shown = ", ".join(map(text.printable, islice(labels, _MOST_SHOWN)))
+        if size > _MOST_SHOWN:
+            shown += f", and {size - _MOST_SHOWN:,} more"
         line = f"{name}: {shown}"
         lines += textwrap.wrap(
             line, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
         )
-    if max(map(len, [answer, *answer.values()])) > _MOST_SHOWN:
+    if max([len(answer), *(size for _, size in answer.values())]) > _MOST_SHOWN:
         lines.append("--json and --out give the whole answer")
     return "\n".join(lines)

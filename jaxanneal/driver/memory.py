@@ -5,9 +5,13 @@ import math
 from jaxanneal import checks
 from jaxanneal.driver import container, hosts
 from jaxanneal.driver.devices import Devices
+from jaxanneal.models.base import Model
+from jaxanneal.models.quadratic import Quadratic
+from jaxanneal.models.wrappers import Replicas, WithBest
 
 _WORKING_COPIES = 4  # of a block while it runs: its input, its output and XLA's temporaries
 _SMALL = 2**25  # so little that it is not worth asking
+_BUILDING_SITE, _BUILDING_EDGE = 60, 70  # bytes, at the peak of `build_tables`
 
 
 def waves_that_fit(
@@ -27,6 +31,20 @@ def waves_that_fit(
     return -int(*hosts.greatest_over_hosts(-here))
 
 
+def check_tables(model: Model, limit: float | None) -> None:
+    """Refuse a model whose tables there is no room to build, before any of them is."""
+    while isinstance(model, Replicas | WithBest):
+        model = model.model
+    needed = 0
+    if isinstance(model, Quadratic) and "tables" not in vars(model):
+        needed = _BUILDING_SITE * model.num_sites + _BUILDING_EDGE * len(model.pairs)
+    if needed > _SMALL and needed > (room := min(_checked(limit), host_bytes())):
+        raise ValueError(
+            f"this job needs {_size(needed)} of memory to lay out its model, but there is "
+            f"{_size(room)}: {_way_out(limit, room)}"
+        )
+
+
 def _fitting_here(
     devices: Devices,
     num_waves: int,
@@ -35,24 +53,24 @@ def _fitting_here(
     result_bytes: int,
     limit: float | None,
 ) -> int:
-    limit = None if limit is None else checks.number("memory_limit", limit, 1)
+    cap = _checked(limit)
     # CPU devices all draw on the host's memory.
     sharing = len(devices.mesh.local_devices) if devices.on_cpu else 1
     wave_bytes = max(block_bytes * sharing // (devices.mesh.size if devices.split else 1), 1)
     fixed = model_bytes * sharing + (result_bytes if devices.on_cpu else 0)
     if limit is None and fixed + result_bytes + _WORKING_COPIES * num_waves * wave_bytes < _SMALL:
         return num_waves
-    room = on_host = min(limit or math.inf, host_bytes())
+    room = on_host = min(cap, host_bytes())
     # A device that does not say what it has, as with unified memory, is taken to share the host's.
     stats = {} if devices.on_cpu else devices.mesh.local_devices[0].memory_stats() or {}
     if "bytes_limit" in stats:
-        room = min(limit or math.inf, stats["bytes_limit"] - stats.get("bytes_in_use", 0))
+        room = min(cap, stats["bytes_limit"] - stats.get("bytes_in_use", 0))
     needed = fixed + _WORKING_COPIES * wave_bytes
     if result_bytes > on_host or needed > room:
         needed, room = (needed, room) if needed > room else (result_bytes, on_host)
         raise ValueError(
             f"this job needs {_size(needed)} of memory, of which {_size(result_bytes)} is its "
-            f"result, but there is {_size(room)}"
+            f"result, but there is {_size(room)}: {_way_out(limit, room)}"
         )
     held = int((room - fixed) // wave_bytes)
     # Each wave that is running takes its working copies. A batch of fewer runs fewer at once.
@@ -64,6 +82,14 @@ def host_bytes() -> float:
     import psutil
 
     return 0.8 * min(psutil.virtual_memory().available, container.free_bytes())
+
+
+def _checked(limit: float | None) -> float:
+    return math.inf if limit is None else checks.number("memory_limit", limit, 1)
+
+
+def _way_out(limit: float | None, room: float) -> str:
+    return "raise the memory limit" if room == limit else "make the job smaller"
 
 
 def _size(num_bytes: float) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxanneal import checks, limits, schedules, storage
 from jaxanneal.chain import Tally
-from jaxanneal.driver import scope
+from jaxanneal.driver import memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
 from jaxanneal.kernels.randomness import seed_words
@@ -66,6 +66,7 @@ def algorithm1(
     n = np.zeros(0, np.int64) if record_at is None else checks.record_points(record_at, max_steps)
     needed = count_iterations(t0, epsilon)
     last, gammas = int(min(needed, max_steps)), np.array([1 / t0])
+    memory.check_tables(model, memory_limit)
     plan = Plan.checked(
         WithBest(check_model(model)),
         kernel,

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxanneal import chain, checks, estimators, limits, schedules, storage, sums
-from jaxanneal.driver import scope
+from jaxanneal.driver import memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
 from jaxanneal.models.base import Model
@@ -55,6 +55,7 @@ def sample(
     last = checks.integer("burn_in + num_steps", burn_in + num_steps, 1, limits.STEPS)
     cooling = schedules.constant(betas)
     model = replicated(model, replicas)
+    memory.check_tables(model, memory_limit)
     plan = Plan.checked(
         model,
         kernel,

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxanneal import checks, limits, schedules, storage
-from jaxanneal.driver import scope
+from jaxanneal.driver import memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
 from jaxanneal.exact.curves import values_to_keep
@@ -69,6 +69,7 @@ def gamma_sweep(
     num_steps = checks.integer("num_steps", num_steps, 1, limits.STEPS)
     n = checks.recorded_steps(record_at, num_steps)
     model = replicated(model, replicas)
+    memory.check_tables(model, memory_limit)
     laws = constants(model, kernel)
     gammas = check_gammas(gammas, model, laws)
     n0 = schedules.check_offset(n0, schedule)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxanneal import checks, limits, storage
-from jaxanneal.driver import hosts, scope
+from jaxanneal.driver import hosts, memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.loop import drive
@@ -77,6 +77,7 @@ def solve(
         raise TypeError(f"feasible must be a function of a state, got {checks.describe(feasible)}")
     elite = Elite(model, checks.integer("num_states", num_states, 1, _MOST_STATES), feasible)
     given = _check_starts(model, initial_state)
+    memory.check_tables(model, None)
     hosts.check_same(lambda: {"time_limit": time_limit, "target": target})
     saved = Checkpoint(
         checkpoint,

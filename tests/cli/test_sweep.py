@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
+from jaxanneal.cli import compilation_cache
 from tests.support import DATA, ROOT, needs_data, run_python
 
 JOB = ["sweep", "ring:4", "--gammas", "0.01,0.05,0.3", "--chains", 256, "--steps", 100, "--seed", 1]
@@ -46,6 +48,9 @@ def test_unresolved_errors_are_null_in_json(command):
         (["--out", "missing/a.npz"], "cannot write missing/a.npz"),
         (["--plot", "a.txt"], "image format"),
         (["--out", "a.npz", "--checkpoint", "./a.npz"], "named twice"),
+        (["--out", "a", "--csv", "a"], "named twice"),
+        (["--out", "a.tour"], "end it in .npz"),
+        (["--csv", "a.json"], "end it in .csv"),
     ],
 )
 def test_bad_input_is_one_line_before_the_run(
@@ -108,3 +113,80 @@ def test_a_terminal_shows_a_bar_and_ctrl_c_keeps_the_result(tmp_path):
     os.close(screen)
     assert (process.returncode, b"INTERRUPTED" in printed) == (130, True)
     assert ja.load(tmp_path / "a.npz").n[-1] > 100
+
+
+@pytest.mark.parametrize("job", [["sweep", "ring:4"], ["solve", "ring:4"], ["network", "example1"]])
+def test_no_command_replaces_a_checkpoint(command, compilations, tmp_path, job):
+    path = shutil.copy(ROOT / "tests/stored/v1/sweep-checkpoint.npz", tmp_path / "run.npz")
+    before = path.read_bytes()
+    status, _, errors = command(*job, "--out", path)
+    assert (status, "it is the checkpoint of a run" in errors) == (2, True)
+    assert path.read_bytes() == before
+    assert not compilations
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_the_input_is_not_replaced_under_another_name(command, tmp_path, link):
+    (graph := tmp_path / "graph.csv").write_text("a,b,1\n")
+    link(graph, tmp_path / "other.csv")
+    status, _, errors = command("sweep", graph, "--csv", tmp_path / "other.csv")
+    assert (status, "named twice" in errors) == (2, True)
+
+
+def test_one_output_that_fails_does_not_cost_the_others(command, tmp_path, monkeypatch):
+    def fill_disk(file, **arrays):
+        raise OSError("No space left")
+
+    monkeypatch.setattr(np, "savez", fill_disk)
+    status, table, errors = command(*JOB, "--out", tmp_path / "a.npz", "--csv", tmp_path / "a.csv")
+    assert (status, "strong law" in table, "No space" in errors) == (2, True, True)
+    assert list(tmp_path.iterdir()) == [tmp_path / "a.csv"]
+
+
+def run_job(*more, **options):
+    command = [sys.executable, "-m", "jaxanneal", *map(str, [*JOB, *more])]
+    return subprocess.run(command, cwd=ROOT, stderr=subprocess.PIPE, check=True, **options)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdout")
+def test_a_table_sent_to_standard_output_adds_to_a_log(tmp_path):
+    (log := tmp_path / "log").write_text("earlier\n")
+    with log.open("a") as appending:
+        run_job("--csv", "/dev/stdout", stdout=appending)
+    assert log.read_text("utf-8").startswith("earlier\ngamma,")
+    assert "strong law for" in log.read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_the_cache_replaces_a_truncated_entry_and_drops_the_oldest(tmp_path):
+    settings = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    options = {"env": settings | {"XDG_CACHE_HOME": str(tmp_path)}, "stdout": subprocess.DEVNULL}
+    run_job(**options)
+    entry = max((tmp_path / "jaxanneal").iterdir(), key=os.path.getsize)
+    os.truncate(entry, 100)
+    older, old = (entry.with_name(f"jit_{name}-0-cache") for name in ("older", "old"))
+    for age, stale in enumerate([older, old]):
+        stale.touch()
+        os.truncate(stale, compilation_cache.MOST_BYTES // 2)
+        os.utime(stale, (age, age))
+    assert b"cache" not in run_job(**options).stderr
+    assert entry.stat().st_size > 100
+    assert (older.exists(), old.exists()) == (False, True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_in_a_callback_of_the_garbage_collector_stops_a_command():
+    code = """
+import gc, signal, sys
+from jaxanneal.cli import main
+def press(*details):
+    if "jax" in sys.modules:
+        gc.callbacks.remove(press)
+        signal.raise_signal(signal.SIGINT)
+gc.callbacks.append(press)
+main()
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", code, *map(str, JOB)], capture_output=True, cwd=ROOT
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (130, b"", b"")

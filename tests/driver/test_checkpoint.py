@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import pytest
 import jaxanneal as ja
 from jaxanneal import storage
 from jaxanneal.driver import loop
+from jaxanneal.models.colouring import colour_graph
 from jaxanneal.runs.ensemble import Ensemble
 from tests.support import ROOT
 
@@ -222,6 +224,29 @@ def test_slow_checkpoints_are_written_less_often(path, monkeypatch):
     sweep(checkpoint=path)
     assert writes[0] == loop.CHECKPOINT_SECONDS + 2
     assert np.diff(writes[:-1]).tolist() == [42] * 4
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("job", [ja.gamma_sweep, ja.sample])
+def test_a_large_odd_lattice_is_refused_within_the_memory_limit(job):
+    def refuse():
+        with pytest.raises(ValueError, match=r"to lay out its model.*raise the memory limit"):
+            job(ja.lattice((1501, 1501)), 0.1, num_chains=2, num_steps=1, memory_limit=2e8)
+
+    assert peak_bytes(refuse) < 2e8
+
+
+def test_isolated_sites_cost_little_to_colour():
+    pairs = np.array([[0, 1]], np.int32)
+    assert peak_bytes(lambda: colour_graph(10**6, pairs)) < 32 * 10**6
 
 
 def test_a_job_that_cannot_fit_says_what_it_needs_and_what_there_is(compilations):

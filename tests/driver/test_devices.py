@@ -120,9 +120,20 @@ def test_results_do_not_depend_on_the_devices(tmp_path):
 def test_two_hosts_on_the_command_line_print_one_result(tmp_path, address, command):
     job = ["sweep", "ring:5", "--gammas", "0.1,0.2", "--chains", "101", "--steps", "30", "--json"]
     hosts = [["--coordinator", address, "--num-hosts", "2", "--host-id", host] for host in "01"]
+    # Only host 0 writes, so only it needs to be able to.
+    tables = ["--csv", "/dev/stdout"], ["--csv", str(tmp_path / "missing" / "a.csv")]
     first, second = outputs(
-        [launch(tmp_path, "", 1, "-m", "jaxanneal", *host, *job) for host in hosts]
+        [launch(tmp_path, "", 1, "-m", "jaxanneal", *hosts[k], *job, *tables[k]) for k in (0, 1)]
     )
-    result = json.loads(first)
+    assert first.startswith("gamma,")
+    result = json.loads(first.splitlines()[-1])
     assert second == ""
     assert result == json.loads(command(*job, "--seed", result["seed"])[1])
+
+
+@pytest.mark.slow
+def test_a_file_that_one_host_lacks_ends_the_command_on_both(tmp_path, address):
+    hosts = ["-m", "jaxanneal", "--coordinator", address, "--num-hosts", "2", "--host-id"]
+    models = {"0": "ring:5", "1": str(tmp_path / "missing.txt")}
+    ended = endings([launch(tmp_path, "", 1, *hosts, k, "sweep", models[k]) for k in models])
+    assert [(status, "missing.txt" in errors) for status, _, errors in ended] == [(2, True)] * 2
