@@ -1,7 +1,7 @@
 """Samplers for dimod: a drop-in for D-Wave's annealer, and one over `solve`."""
 
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial, wraps
 from time import perf_counter_ns
 from typing import Any
@@ -181,11 +181,17 @@ class SolveSampler(dimod.Sampler, dimod.Initialized):
         sample set is empty. The other arguments are those of `jaxanneal.solve`.
         """
         from jaxanneal.solver.solve import solve
+        from jaxanneal.solver.starts import check_starts, holds_samples
 
         self.remove_unknown_kwargs(**kwargs)
         check_bqm(bqm)
+        if isinstance(initial_states, Iterator):
+            initial_states = list(initial_states)
         if initial_states is None:
             model, starts = from_bqm(bqm, _sorted_labels(bqm)), None
+        elif holds_samples(initial_states) and not isinstance(initial_states, dimod.SampleSet):
+            model = from_bqm(bqm, _sorted_labels(bqm))
+            starts = check_starts(model, initial_states, "initial_states")
         else:
             model, starts = _with_starts(self, bqm, initial_states, "none")
 
@@ -204,7 +210,15 @@ class SolveSampler(dimod.Sampler, dimod.Initialized):
             checkpoint=checkpoint,
             progress=progress,
         )
-        names = "stop_reason", "optimal", "seconds", "num_sweeps", "seed"
+        names = (
+            "stop_reason",
+            "optimal",
+            "feasible",
+            "missed_target",
+            "seconds",
+            "num_sweeps",
+            "seed",
+        )
         info = {name: getattr(result, name) for name in names}
         return _sample_set(bqm, model, result.states.astype(np.int8), info)
 

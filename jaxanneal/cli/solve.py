@@ -15,13 +15,15 @@ if TYPE_CHECKING:
     from jaxanneal.solver.result import SolveResult
 
 _MOST_SHOWN = 200  # labels in a group, and groups
+_GAVE_UP, _MISSED_TARGET = 3, 4  # 1 is a crash, and 2 bad input
+_STATUSES = {"gave_up": _GAVE_UP, "no_feasible_state": 5, "interrupted": 130}
 
 
 def solve(
     model: models.ModelName,
     time_limit: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help="[default: until more time is unlikely to help]"),
+        typer.Option(metavar="SECONDS", help="[default: until searches agree, or it gives up]"),
     ] = None,
     target: Annotated[
         float | None,
@@ -43,7 +45,10 @@ def solve(
     checkpoint: common.CheckpointPath = None,
     as_json: common.Json = False,
 ) -> None:
-    """Search for the best cut, colouring, tour or state. Ctrl-C prints the best so far."""
+    """Search for the best cut, colouring, tour or state. Ctrl-C prints the best so far.
+
+    The exit status is 3 if it gave up, 4 if it missed --target, and 5 if nothing was feasible.
+    """
     common.prepare(model, checkpoint, out=out, plot=plot)
     result = ja.solve(
         models.load_model(model, format, instance, maximize, colors),
@@ -56,12 +61,13 @@ def solve(
     )
     if as_json:
         answer = {name: list(labels) for name, (labels, _) in _answer(result).items()}
-        common.report(result, True, out, plot, sample=result.sample, answer=answer)
+        extra = {"sample": result.sample, "answer": answer, "missed_target": result.missed_target}
+        common.report(result, True, out, plot, None, **extra)
     else:
         common.report(result, False, out, plot)
         print(_describe(_answer(result)))
-    if result.stop_reason == "interrupted":
-        raise typer.Exit(130)
+    status = _STATUSES.get(result.stop_reason, 0)
+    raise typer.Exit(_MISSED_TARGET if result.missed_target and status in (0, _GAVE_UP) else status)
 
 
 def _answer(result: "SolveResult") -> dict[str, tuple[Iterable[Hashable], int]]:
@@ -71,6 +77,8 @@ def _answer(result: "SolveResult") -> dict[str, tuple[Iterable[Hashable], int]]:
     """
     import numpy as np
 
+    if result.state is None:
+        return {}
     labels = getattr(result.model, "labels", None)
     if labels is None or not result.state.ndim:
         return {"state": ([result.state.item()], 1)}

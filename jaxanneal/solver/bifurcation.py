@@ -98,7 +98,7 @@ class Bifurcation(Kernel):
 
 
 def step_seconds(size: int) -> float:
-    """About how long a step takes, on the scale of `Problem.sweep_seconds`."""
+    """About how long a step takes, on the scale of `SearchSpace.sweep_seconds`."""
     return 2e-10 * size**2 + 5e-6
 
 

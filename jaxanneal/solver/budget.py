@@ -56,12 +56,15 @@ class Budget:
         """Whether the deadline is well past, by this host's own clock."""
         return monotonic() - self._began > 1.05 * self.deadline
 
+    def is_late(self) -> bool:
+        """Whether the time has run out."""
+        return self.timed and self.deadline - self.now() <= min(self.reserve, self.deadline / 16)
+
     def exhausted(self) -> str | None:
         """The limit that has been reached, if any."""
         if self.sweeps >= self.num_sweeps:
             return "num_sweeps"
-        late = self.timed and self.deadline - self.now() <= min(self.reserve, self.deadline / 16)
-        return "time_limit" if late else None
+        return "time_limit" if self.is_late() else None
 
     def fraction(self) -> float | None:
         shares = self.sweeps / (self.num_sweeps or 1), self.now() / (self.deadline or 1)

@@ -8,10 +8,12 @@ import numpy as np
 
 from jaxanneal import checks
 from jaxanneal.models.base import Model
+from jaxanneal.models.tour import Tour
 from jaxanneal.solver.budget import Budget
-from jaxanneal.solver.result import objective_of
+from jaxanneal.solver.result import objective_of, ties
 
 Feasible = Callable[[Any], Any]
+_DEFAULT_SIZE = 10
 
 
 def take(states: Any, index: Any) -> Any:
@@ -26,14 +28,23 @@ def join(*batches: Any) -> Any:
 def distinct(states: Any, count: int) -> Any:
     """The first `count` different states of a batch."""
     first: dict[bytes, int] = {}
-    for index, key in enumerate(_keys(states)):
+    for index, key in enumerate(state_keys(states)):
         first.setdefault(key, index)
     return take(states, list(first.values())[:count])
 
 
-def _keys(states: Any) -> list[bytes]:
+def state_keys(states: Any) -> list[bytes]:
+    """For each state of a batch, something to hash it by."""
     rows = zip(*jax.tree.leaves(states), strict=True)
     return [b"".join(leaf.tobytes() for leaf in row) for row in rows]
+
+
+def _from_city_zero(tours: np.ndarray) -> np.ndarray:
+    """Each round trip from city 0, towards the lower of its neighbours."""
+    size = tours.shape[1]
+    tours = np.take_along_axis(tours, (tours.argmin(1)[:, None] + np.arange(size)) % size, 1)
+    backwards = tours[:, 1 % size] > tours[:, -1]
+    return np.where(backwards[:, None], np.roll(tours[:, ::-1], 1, axis=1), tours)
 
 
 def widened(states: Any) -> Any:
@@ -44,8 +55,9 @@ def widened(states: Any) -> Any:
 class Elite:
     """Up to `size` feasible states, best first, and when each new best came."""
 
-    def __init__(self, model: Model, size: int, feasible: Feasible | None) -> None:
-        self.model, self.size, self.feasible = model, size, feasible
+    def __init__(self, model: Model, size: int | None, feasible: Feasible | None) -> None:
+        self.model, self.size, self.feasible = model, size or _DEFAULT_SIZE, feasible
+        self.must_fill = size is not None and size > 1  # the next best states are worth work too
         self.states: Any = jax.tree.map(
             lambda like: np.zeros((0, *like.shape), like.dtype), model.state_like()
         )
@@ -55,6 +67,11 @@ class Elite:
     @property
     def energy(self) -> float:
         return float(self.energies[0]) if len(self.energies) else np.inf
+
+    @property
+    def cutoff(self) -> float:
+        """A state must be below this energy to get in."""
+        return float(self.energies[-1]) if len(self.energies) == self.size else np.inf
 
     def reaches(self, target: float | None) -> bool:
         if target is None or not len(self.energies):
@@ -74,9 +91,13 @@ class Elite:
             raise ValueError("the energy of a state was NaN")
         seconds = budget.now()
         before, held = self.energy, len(self.energies)
-        pool = join(self.states, states) if held else states
-        pooled = np.concatenate([self.energies, energies])
-        keys, seen = _keys(pool), set()
+        entering = (energies < self.cutoff) | (held < self.size)
+        if not entering.any():
+            return energies
+        pool = join(self.states, take(states, entering)) if held else states
+        pooled = np.concatenate([self.energies, energies[entering]])
+        keys = state_keys(_from_city_zero(pool) if isinstance(self.model, Tour) else pool)
+        seen = set()
         kept: list[int] = []
         for index in np.argsort(pooled, kind="stable").tolist():
             if len(kept) == self.size:
@@ -90,6 +111,15 @@ class Elite:
         if kept and (self.energy < before or not held):
             self.history.append((seconds, budget.sweeps, self.energy))
         return energies
+
+    def is_matched_by(self, states: Any, energies: np.ndarray, budget: Budget) -> bool:
+        """Whether one of `states` is feasible, and as good as the best."""
+        tied = np.flatnonzero(ties(energies, self.energy) & (energies < np.inf)).tolist()
+        return any(self._allows(states, k) for k in tied if not budget.overdue())
+
+    def drop_above(self, energy: float) -> None:
+        kept = (self.energies <= energy) | ties(self.energies, energy)
+        self.states, self.energies = take(self.states, kept), self.energies[kept]
 
     def _allows(self, states: Any, index: int) -> bool:
         if self.feasible is None:

@@ -1,5 +1,6 @@
 """What the driver's jobs for `solve` share, and the one that needs no chains."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,8 +9,10 @@ import numpy as np
 from jaxanneal import text
 from jaxanneal.solver.budget import Budget
 from jaxanneal.solver.elite import Elite
-from jaxanneal.solver.problem import Problem
+from jaxanneal.solver.problem import SearchSpace
 from jaxanneal.solver.result import objective_of
+
+_SPARE_BATCHES = 32  # in which to look for more feasible states, if they were not asked for
 
 
 class Finder:
@@ -19,21 +22,22 @@ class Finder:
     first_chunk = 1
 
     def __init__(
-        self, problem: Problem, elite: Elite, budget: Budget, target: float | None, seed: int
+        self, problem: SearchSpace, elite: Elite, budget: Budget, target: float | None, seed: int
     ) -> None:
         self.problem, self.elite, self.budget = problem, elite, budget
         self.target, self.seed = target, seed
-        self.converged = False
+        self.verdict: str | None = None  # "converged" or "gave_up", once it ends by itself
+        self.proved_level = -math.inf  # no feasible state below this energy has been missed
         self.methods = dict.fromkeys(problem.used)
 
     @property
     def optimal(self) -> bool:
-        return self.elite.energy <= self.problem.lower_bound
+        return self.elite.energy < math.inf and self.elite.energy <= self.proved_level
 
     def stop_reason(self) -> str | None:
         if self.elite.reaches(self.target):
             return "target"
-        return "converged" if self.converged or self.optimal else self.budget.exhausted()
+        return self.verdict or self.budget.exhausted()
 
     def finished(self) -> bool:
         return self.stop_reason() is not None
@@ -43,36 +47,32 @@ class Finder:
         status = f"best {best:.10g}" if len(self.elite.energies) else "nothing found yet"
         return self.budget.fraction(), f"{status}, {text.count(self.budget.sweeps, 'sweep')}"
 
-    def offer(self, states: Any, rng: np.random.Generator) -> np.ndarray:
-        """Show the elite some states of the core, and give their true energies."""
-        lifted = self.problem.lift(states, rng)
-        return self.elite.offer(lifted, self.budget)
-
 
 class Listing(Finder):
-    """Goes through the states from the lowest energy up, so the first feasible one is optimal."""
+    """Goes through the states from the lowest energy up, so the first feasible ones are best."""
 
     def __init__(self, *shared: Any, batches: Iterator[np.ndarray]) -> None:
         super().__init__(*shared)
-        self.batches = batches
+        self.batches, self.spare = batches, _SPARE_BATCHES
 
-    @property
-    def optimal(self) -> bool:
-        return self.converged and bool(len(self.elite.energies))
+    def finished(self) -> bool:
+        # Neither a target nor a budget in sweeps is a reason to leave the list unfinished.
+        return self.verdict is not None or self.budget.is_late()
 
     def advance(self, steps: int) -> int:
-        states, rng = next(self.batches, None), np.random.default_rng(self.seed)
-        if states is not None:
-            if (
-                "exact reductions" in self.methods
-            ):  # each lift settles the ties among the removed sites afresh
-                states = np.concatenate([states[: self.elite.size], *[states[:1]] * 7])
-            worst = self.offer(states, rng).max()
-        self.converged = states is None or self.elite.energy <= worst
+        states, elite = next(self.batches, None), self.elite
+        if states is not None and len(states):
+            highest = float(elite.offer(states, self.budget).max())
+            if elite.feasible is None or not self.budget.overdue():  # or else some were skipped
+                self.proved_level = max(self.proved_level, highest)
+        if self.optimal and elite.feasible is not None and not elite.must_fill:
+            self.spare -= 1
+        if states is None or elite.cutoff <= self.proved_level < math.inf or not self.spare:
+            self.verdict = "converged"
         return 1
 
     def wind_up(self) -> None:
-        if not self.converged and self.elite.feasible is None:
+        if not self.optimal and self.elite.feasible is None:
             self.advance(1)
 
     def snapshot(self) -> None:

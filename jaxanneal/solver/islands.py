@@ -14,13 +14,13 @@ from jaxanneal.kernels.randomness import U32, Clock, seed_words
 from jaxanneal.models.road_map import RoadMap
 from jaxanneal.models.units import Units
 from jaxanneal.solver import population
-from jaxanneal.solver.population import Founders, Island, Legs
+from jaxanneal.solver.population import InitialChains, Island, Schedule
 
-MOST_LEGS = 128
+MOST_STAGES = 128
 _compiled_for: set[Any] = set()
 
 
-class Leg(NamedTuple):
+class Stage(NamedTuple):
     sweeps: int
     beta: float
     selection: float  # resample first, with weights exp(−selection · U)
@@ -33,7 +33,7 @@ class Chains(NamedTuple):
     energies: np.ndarray  # as the kernel counts them, up to a constant
 
 
-class Look(NamedTuple):
+class Observation(NamedTuple):
     current: Chains
     best: Chains  # each lane at its best
     rises: np.ndarray  # (chain,) how many steps have gone uphill
@@ -59,36 +59,36 @@ class Islands:
         states = jax.tree.map(lambda x: np.moveaxis(x[indices % len(x)], 1, -1), states)
         shared = self.kernel, seed_words(seed), U32(run)
         start = self.devices.compiled(population.start)
-        self.waves = [start(shared, wave) for wave in self._scatter(Founders(indices, states))]
+        self.waves = [start(shared, wave) for wave in self._scatter(InitialChains(indices, states))]
         leaves, structure = jax.tree.flatten((self.kernel, states))
         signature = self.devices, self.lanes, structure, *((x.shape, x.dtype) for x in leaves)
         if is_new := signature not in _compiled_for:
             self.advance(0, [])
-            self.look()
+            self.observe()
             _compiled_for.add(signature)
         return is_new
 
-    def advance(self, sweeps_so_far: int, legs: Sequence[Leg]) -> None:
+    def advance(self, sweeps_so_far: int, stages: Sequence[Stage]) -> None:
         def filled(values: np.ndarray, dtype: Any) -> np.ndarray:
-            table = np.zeros(MOST_LEGS, dtype)
+            table = np.zeros(MOST_STAGES, dtype)
             table[: len(values)] = values
             return table
 
-        sweeps, betas, selection = np.reshape(legs, (-1, 3)).T
-        firsts = np.flatnonzero((selection > 0) | (np.arange(len(legs)) == 0))
-        plan = Legs(
+        sweeps, betas, selection = np.reshape(stages, (-1, 3)).T
+        firsts = np.flatnonzero((selection > 0) | (np.arange(len(stages)) == 0))
+        plan = Schedule(
             Clock.at(sweeps_so_far * self.steps_per_sweep),
             filled(sweeps * self.steps_per_sweep, U32),
             filled(np.minimum(betas * self.unit, 1e37), np.float32),
             np.int32(len(firsts)),
-            filled(np.append(firsts, len(legs)), U32),
+            filled(np.append(firsts, len(stages)), U32),
             filled(np.minimum(selection[firsts] * np.abs(self.scales).max(), 1e30), np.float32),
         )
         advance = self.devices.compiled(population.advance)
         moved = self.devices.map(lambda wave: advance((self.kernel, plan), wave), self.waves)
         self.waves = jax.block_until_ready(list(moved))
 
-    def look(self) -> Look:
+    def observe(self) -> Observation:
         view = self.devices.compiled(population.view)
         views = self._gather([view(self.kernel, wave) for wave in self.waves])
         # Joining along the last axis and then viewing it first saves transposing every state.
@@ -99,7 +99,7 @@ class Islands:
             raise ValueError(self.kernel.fault)
         with np.errstate(invalid="ignore"):
             current, best = (Chains(s, (self.scales * np.transpose(e)).sum(1)) for s, e in both)
-        return Look(current, best, rises)
+        return Observation(current, best, rises)
 
     def snapshot(self) -> list[np.ndarray]:
         return jax.tree.leaves(self._gather(self.waves))

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
-from jaxanneal.solver.reductions import as_spins, from_spins
+from jaxanneal.solver.reductions import as_spins, from_spins, has_fields
 
 
 def merge(
@@ -18,7 +18,7 @@ def merge(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """A state at least as good as each of `states`. `couplings` are from `spin_couplings`."""
-    symmetric = couplings.indptr[-1] == couplings.indptr[-2]
+    symmetric = not has_fields(couplings)
     merged, *others = as_spins(states)
     fields = couplings @ merged
     for other in others:

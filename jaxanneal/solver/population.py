@@ -1,8 +1,8 @@
 """The compiled part of the search: a population of chains under any kernel.
 
-An island is one block of chains. It cools in legs of constant β, and before a leg it may resample:
-chains of low energy replace those of high energy, as in population annealing (Hukushima and Iba
-2003). Each lane also keeps the best state that it has held.
+An island is one block of chains. It cools in stages of constant β, and before a stage it may
+resample: chains of low energy replace those of high energy, as in population annealing (Hukushima
+and Iba 2003). Each lane also keeps the best state that it has held.
 """
 
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ from jaxanneal.kernels.randomness import (
 )
 
 
-class Founders(NamedTuple):
+class InitialChains(NamedTuple):
     indices: Any  # (lanes,) each chain's number among all islands
     states: Any  # (*state, lanes), or None for uniform draws
 
@@ -39,14 +39,14 @@ class Island(NamedTuple):
     terms: jax.Array
 
 
-class Legs(NamedTuple):
-    """What to do next, in arrays of a fixed length. A stretch is the legs up to a resampling."""
+class Schedule(NamedTuple):
+    """What to do next, in arrays of a fixed length. A stretch is the stages up to a resampling."""
 
     now: Clock  # in steps of the kernel
     steps: Any
     betas: Any
     num_stretches: Any
-    bounds: Any  # the first leg of each stretch, and one more
+    bounds: Any  # the first stage of each stretch, and one more
     selection: Any  # a stretch begins by resampling with exp(−selection · U / the largest scale)
 
 
@@ -57,32 +57,32 @@ class View(NamedTuple):
     energy: Parts
 
 
-def start(shared: tuple[KeepBest, jax.Array, jax.Array], founders: Founders) -> Island:
+def start(shared: tuple[KeepBest, jax.Array, jax.Array], initial: InitialChains) -> Island:
     kernel, seed, run = shared
-    keys = chain_keys(seed, run, founders.indices)
-    block = kernel.inner.start(Stream(keys, Clock.at(0)), founders.states)
+    keys = chain_keys(seed, run, initial.indices)
+    block = kernel.inner.start(Stream(keys, Clock.at(0)), initial.states)
     kept = Kept(block, block, kernel.inner.measure(block))
-    zeros = jnp.zeros(len(founders.indices), jnp.float32)
+    zeros = jnp.zeros(len(initial.indices), jnp.float32)
     return Island(keys, kept, zeros.astype(U32), zeros, zeros)
 
 
-def advance(shared: tuple[KeepBest, Legs], island: Island) -> Island:
-    kernel, legs = shared
+def advance(shared: tuple[KeepBest, Schedule], island: Island) -> Island:
+    kernel, schedule = shared
 
     def stretch(index: jax.Array, carry: tuple[Island, Clock]) -> tuple[Island, Clock]:
         island, clock = carry
         island = lax.cond(
-            legs.selection[index] > 0,
-            lambda: _resample(island, clock, legs.selection[index]),
+            schedule.selection[index] > 0,
+            lambda: _resample(island, clock, schedule.selection[index]),
             lambda: island,
         )
         carry = island, clock
-        inputs = legs.betas, legs.steps, legs.bounds[index], legs.bounds[index + 1]
+        inputs = schedule.betas, schedule.steps, schedule.bounds[index], schedule.bounds[index + 1]
         if kernel.fusable:
             return as_one_kernel(_walk, kernel, carry, *inputs)
         return _walk(kernel, carry, *inputs)
 
-    return lax.fori_loop(0, legs.num_stretches, stretch, (island, legs.now))[0]
+    return lax.fori_loop(0, schedule.num_stretches, stretch, (island, schedule.now))[0]
 
 
 def view(kernel: KeepBest, island: Island) -> tuple[View, View, jax.Array, jax.Array]:
@@ -92,10 +92,12 @@ def view(kernel: KeepBest, island: Island) -> tuple[View, View, jax.Array, jax.A
     return View(current, kernel.measure(block)), View(best, block.lowest), island.rises, sound
 
 
-def _walk(kernel: KeepBest, carry: tuple[Island, Clock], *legs: jax.Array) -> tuple[Island, Clock]:
-    betas, steps, first, stop = legs
+def _walk(
+    kernel: KeepBest, carry: tuple[Island, Clock], *schedule: jax.Array
+) -> tuple[Island, Clock]:
+    betas, steps, first, stop = schedule
 
-    def leg(index: jax.Array, carry: tuple[Island, Clock]) -> tuple[Island, Clock]:
+    def stage(index: jax.Array, carry: tuple[Island, Clock]) -> tuple[Island, Clock]:
         beta = jnp.full(len(carry[0].rises), row_at(betas, index))
 
         def step(_: Any, carry: tuple[Island, Clock]) -> tuple[Island, Clock]:
@@ -108,7 +110,7 @@ def _walk(kernel: KeepBest, carry: tuple[Island, Clock], *legs: jax.Array) -> tu
 
         return lax.fori_loop(U32(0), row_at(steps, index), step, carry)
 
-    return lax.fori_loop(first, stop, leg, carry)
+    return lax.fori_loop(first, stop, stage, carry)
 
 
 def _excess(energy: Parts, other: Parts, ratios: jax.Array) -> jax.Array:

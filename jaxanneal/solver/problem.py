@@ -1,13 +1,15 @@
 """A model as the search sees it: its irreducible core, and the methods that suit its structure."""
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from numpy.random import Generator
 
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.memory import waves_that_fit
@@ -21,13 +23,15 @@ from jaxanneal.models.potts import Potts
 from jaxanneal.models.quadratic import SPINS, Quadratic
 from jaxanneal.models.tables import padded_tables
 from jaxanneal.models.tour import Tour
-from jaxanneal.solver import bifurcation, exhaustive, merging
+from jaxanneal.solver import bifurcation, exhaustive, merging, unfrustrated
 from jaxanneal.solver.islands import Islands
 from jaxanneal.solver.penalties import Penalties, find_penalties
 from jaxanneal.solver.quick_sweep import QuickSweep, allowances
-from jaxanneal.solver.reductions import Reduction, from_spins, unfrustrated_spins
+from jaxanneal.solver.reductions import Reduction, as_spins, from_spins, has_fields
 
 _MOST_CITIES_TO_MELT = 2000
+_MOST_SITES_TO_CUT = 5000  # beyond this, the next lowest states are listed only if asked for
+_BATCH_ENTRIES = 2**20
 
 
 class Method(NamedTuple):
@@ -38,7 +42,7 @@ class Method(NamedTuple):
 ANNEALING, BIFURCATION = Method("population annealing"), Method("simulated bifurcation")
 
 
-class Problem:
+class SearchSpace:
     """Any model, through one of its kernels. If `plain`, no state is ruled out in advance."""
 
     penalties: Penalties | None = None
@@ -54,8 +58,11 @@ class Problem:
         if isinstance(model, Potts) and model.fields is None:  # as for a proper colouring
             self.lower_bound = model.offset + model.weights[model.weights < 0].sum()
 
-    def listing(self) -> Iterator[np.ndarray] | None:
-        """Batches of states of the core from the lowest energy up, if they are easily had."""
+    def listing(self, count: int, must_fill: bool) -> Iterator[np.ndarray] | None:
+        """The lowest states of the model in order, in batches, if they can be had without chains.
+
+        There are `count` or more if `must_fill`, and otherwise as many as are easily proved.
+        """
         if not exhaustive.is_listable(self.core):
             return None
         self.used.append("enumeration")
@@ -102,7 +109,7 @@ class Problem:
     def _kernel(self, method: Method) -> Kernel:
         return choose_kernel(self.core, self.kernel, self.lanes, "energy")
 
-    def random_states(self, count: int, rng: np.random.Generator) -> Any:
+    def random_states(self, count: int, rng: Generator) -> Any:
         """Starts for fresh chains; `None` leaves them to the kernel."""
         return None
 
@@ -122,16 +129,38 @@ class Problem:
         """States of the model, as states of the core."""
         return states
 
-    def lift(self, states: Any, rng: np.random.Generator) -> Any:
+    def lift(self, states: Any, rng: Generator) -> Any:
         """States of the core, as states of the model."""
         return states
 
-    def merge(self, states: Any, rng: np.random.Generator) -> Any:
+    def neighbours(self, states: Any, slack: np.ndarray, count: int, rng: Generator) -> Any:
+        """States of the core one move from `states`, or `None` if moves cannot be listed.
+
+        Of each state only `count` are needed, and only those less than its `slack` above it.
+        """
+        if not isinstance(self.core, ProductModel) or not self.size:
+            return None
+        values = self.core.site_values()
+        sites = np.repeat(np.arange(self.size), list(map(len, values)))
+        moves = _some(len(states) * len(sites), self.size, rng)
+        origins, moves = np.divmod(moves, len(sites))
+        moved = states.reshape(len(states), -1)[origins]
+        moved[np.arange(len(moves)), sites[moves]] = np.concatenate(list(values))[moves]
+        if isinstance(self.core, Potts):  # colours can trade places
+            colours = rng.permuted(np.tile(np.arange(self.core.q), (count, 1)), axis=1)
+            moved = np.concatenate([moved, colours[:, states[0]].astype(moved.dtype)])
+        return moved.reshape(len(moved), *self.core.shape)
+
+    def hidden_states(self, states: Any, count: int) -> Iterator[np.ndarray]:
+        """The lowest states of the model that agree with one of these, in order, of the core."""
+        return iter(())
+
+    def merge(self, states: Any, rng: Generator) -> Any:
         """One state of the core, as a batch, that is as good as any of `states`."""
         raise NotImplementedError
 
 
-class TourProblem(Problem):
+class TourSpace(SearchSpace):
     def __init__(self, model: Tour, plain: bool) -> None:
         super().__init__(model, plain)
         # A random tour takes about n² work to untangle, so a long one starts from a fair tour.
@@ -139,7 +168,7 @@ class TourProblem(Problem):
         if self._start is not None:
             self.warmest_beta = 2.5 / (model.typical_change() or 1)
 
-    def random_states(self, count: int, rng: np.random.Generator) -> Any:
+    def random_states(self, count: int, rng: Generator) -> Any:
         return None if self._start is None else np.tile(self._start, (count, 1))
 
     @property
@@ -156,8 +185,16 @@ class TourProblem(Problem):
         neighbours = np.roll(states, 1, axis=1) + np.roll(states, -1, axis=1)
         return np.take_along_axis(neighbours, states.argsort(1), axis=1)
 
+    def neighbours(self, states: Any, slack: np.ndarray, count: int, rng: Generator) -> Any:
+        moves = _some(len(states) * self.size**2, self.size, rng)[:, None]
+        origins, first, last = np.unravel_index(moves, (len(states), self.size, self.size))
+        turns = np.arange(self.size)
+        return states[
+            origins, np.where((first <= turns) & (turns <= last), first + last - turns, turns)
+        ]
 
-class QuadraticProblem(Problem):
+
+class QuadraticSpace(SearchSpace):
     """An Ising model or a QUBO, whose graph can be reduced and whose states can be merged."""
 
     def __init__(self, model: Quadratic, plain: bool) -> None:
@@ -172,14 +209,43 @@ class QuadraticProblem(Problem):
         self.is_dense = 128 <= self.size <= 2**14 and 10 * edges >= self.size**2
         self.merge_cost = 4 + 2e-4 / self.sweep_seconds
 
-    def listing(self) -> Iterator[np.ndarray] | None:
-        if (listed := super().listing()) or self.plain or len(self.core.pairs) > 50 * self.size:
-            return listed
-        if (spins := unfrustrated_spins(self.reduction.couplings)) is None:
-            return None
-        self.used.append("the absence of frustration")
-        mirrored = np.append(-spins[:-1], spins[-1])
-        return iter([from_spins(np.stack([spins, mirrored]), self.core.values)])
+    def listing(self, count: int, must_fill: bool) -> Iterator[np.ndarray] | None:
+        reduction, complete = self.reduction, True
+        states: Iterable[np.ndarray | None]
+        if listed := super().listing(count, must_fill):
+            if self.plain:
+                return (batch.reshape(len(batch), *reduction.model.shape) for batch in listed)
+            states = itertools.chain.from_iterable(listed)
+        else:
+            if self.plain or len(self.core.pairs) > 50 * self.size:
+                return None
+            if (ground := unfrustrated.unfrustrated_spins(reduction.couplings)) is None:
+                return None
+            self.used.append("the absence of frustration")
+            spins = unfrustrated.lowest_spins(reduction.couplings, ground, count)
+            if not must_fill and self.size > _MOST_SITES_TO_CUT:
+                mirrored = (
+                    [] if has_fields(reduction.couplings) else [np.append(-ground[:-1], ground[-1])]
+                )
+                spins, complete = iter([ground, *mirrored]), False
+            states = (s if s is None else from_spins(s, self.core.values) for s in spins)
+        return _batched(reduction.lift_in_order(states, count, complete=complete))
+
+    def neighbours(self, states: Any, slack: np.ndarray, count: int, rng: Generator) -> Any:
+        spins = as_spins(states)
+        # Flipping the extra spin turns all others over.
+        costs = -2 * spins * (self.reduction.couplings @ spins.T).T
+        count = max(count, _BATCH_ENTRIES // spins.size) if self.plain else count
+        sites = np.argsort(costs, kind="stable")[:, :count]
+        origins, ranks = np.nonzero(np.take_along_axis(costs, sites, 1) < slack[:, None])
+        moved = spins[origins]
+        moved[np.arange(len(moved)), sites[origins, ranks]] *= -1
+        return from_spins(moved, self.core.values)
+
+    def hidden_states(self, states: Any, count: int) -> Iterator[np.ndarray]:
+        if not self.reduction.eliminations:
+            return iter(())
+        return _batched(self.reduction.lift_in_order(states, count, complete=True))
 
     @cached_property
     def penalties(self) -> Penalties | None:  # type: ignore[override]
@@ -209,7 +275,7 @@ class QuadraticProblem(Problem):
             tables = replace(tables, weights=weights, row_type=np.dtype(np.int32))
         return QuickSweep(tables, "energy", (self._width,), allowances(self.lanes))
 
-    def random_states(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def random_states(self, count: int, rng: Generator) -> np.ndarray:
         # Drawn here, so that fresh and warm starts share one compiled program.
         bits = np.unpackbits(rng.integers(256, size=(count, self.size // 8 + 1), dtype=np.uint8), 1)
         return from_spins(2 * bits[:, : self.size + 1].view(np.int8) - 1, self.core.values)
@@ -223,21 +289,38 @@ class QuadraticProblem(Problem):
     def restrict(self, states: np.ndarray) -> np.ndarray:
         return self.reduction.restrict(states)
 
-    def lift(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def lift(self, states: np.ndarray, rng: Generator) -> np.ndarray:
         return self.reduction.lift(states, rng)
 
-    def merge(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def merge(self, states: np.ndarray, rng: Generator) -> np.ndarray:
         return merging.merge(self.reduction.couplings, self.core.values, states, rng)[None]
 
 
-def as_problem(model: Model, plain: bool, kernel: str | None = None) -> Problem:
+def search_space(model: Model, plain: bool, kernel: str | None = None) -> SearchSpace:
     """With a `kernel` named, its chains run on the model as it is given."""
     if kernel is not None:
-        return Problem(model, plain, kernel)
+        return SearchSpace(model, plain, kernel)
     model = model.quadratic if isinstance(model, UniformLattice) else model
     if isinstance(model, Quadratic):
-        return QuadraticProblem(model, plain)
-    return TourProblem(model, plain) if isinstance(model, Tour) else Problem(model, plain)
+        return QuadraticSpace(model, plain)
+    return TourSpace(model, plain) if isinstance(model, Tour) else SearchSpace(model, plain)
+
+
+def _some(num_moves: int, size: int, rng: Generator) -> np.ndarray:
+    """The numbers of all moves, or of a random batch of them if they are too many."""
+    return rng.choice(num_moves, min(num_moves, _BATCH_ENTRIES // size + 1), replace=False)
+
+
+def _batched(states: Iterator[np.ndarray | None]) -> Iterator[np.ndarray]:
+    """`states` in batches. A `None` ends a batch early, which may leave it empty."""
+    batch = []
+    for state in states:
+        if state is not None:
+            batch.append(state)
+        if state is None or len(batch) == 256 or len(batch) * state.size >= _BATCH_ENTRIES:
+            yield np.array(batch)
+            batch = []
+    yield np.array(batch)
 
 
 def _for_kernels(model: Quadratic) -> Quadratic:

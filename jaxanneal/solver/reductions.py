@@ -3,16 +3,21 @@
 A site's best energy is −|Σ_j J_j s_j|. That is again a sum of pair terms if it has at most three
 neighbours, or if one coupling outweighs all the others. A field counts as a coupling to one extra
 spin that stays up. This removes isolated sites, trees, chains and sites that a field pins.
+
+No state is lost: a removed site that goes against its field f adds exactly 2|f| to the energy, so
+the lowest states of the model follow from those of the core.
 """
 
+import math
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.csgraph import connected_components
 
 from jaxanneal.models.colouring import adjacency
 from jaxanneal.models.quadratic import SPINS, Quadratic
+from jaxanneal.solver.shortlist import Shortlist
 
 _WORTHWHILE = 0.01  # the share of the sites that a pass must be able to remove
 
@@ -33,6 +38,11 @@ def spin_couplings(model: Quadratic) -> scipy.sparse.csr_array:
     return adjacency(size + 1, pairs.astype(np.int32), np.concatenate([weights, linear[pulled]]))
 
 
+def has_fields(couplings: scipy.sparse.csr_array) -> bool:
+    """Whether the extra spin has neighbours. If not, the opposite of a state is as good."""
+    return couplings.indptr[-1] > couplings.indptr[-2]
+
+
 def as_spins(states: np.ndarray) -> np.ndarray:
     """States of spins or bits, as spins followed by the extra one."""
     spins = np.ones((*states.shape[:-1], states.shape[-1] + 1), np.int8)
@@ -44,19 +54,6 @@ def from_spins(spins: np.ndarray, values: tuple[int, int]) -> np.ndarray:
     """The inverse of `as_spins`. Turning every spin over, the extra one too, changes nothing."""
     aligned = spins[..., :-1] * spins[..., -1:]
     return aligned if values == SPINS else (aligned > 0).astype(np.int8)
-
-
-def unfrustrated_spins(couplings: scipy.sparse.csr_array) -> np.ndarray | None:
-    """The spins that satisfy every coupling, if there are any."""
-    # Each site stands twice, once up and once down, joined to what that asks of its neighbours.
-    size, opposed = couplings.shape[0], couplings.data > 0
-    asked = np.concatenate(
-        [couplings.indices + size * opposed, couplings.indices + size * ~opposed]
-    )
-    starts = np.concatenate([couplings.indptr, couplings.indptr[1:] + np.int64(couplings.nnz)])
-    cover = scipy.sparse.csr_array((np.ones(len(asked)), asked, starts), (2 * size,) * 2)
-    up, down = np.split(connected_components(cover, connection="strong")[1], 2)
-    return None if (up == down).any() else np.where(up < down, 1, -1).astype(np.int8)
 
 
 class Reduction:
@@ -87,6 +84,54 @@ class Reduction:
                 spins[sites] = 2 * up - 1
             states = from_spins(spins.T.astype(np.int8), self.model.values)
         return states.reshape(len(states), *self.model.shape)
+
+    def lift_in_order(
+        self, states: Iterable[np.ndarray | None], count: int, *, complete: bool
+    ) -> Iterator[np.ndarray | None]:
+        """The `count` lowest states of the model, from the lowest of the core. Both are in order.
+
+        Unless `states` is `complete`, this ends at the energy of its last, above which some state
+        might be missing. A `None` in it is passed on.
+        """
+        # A state is one of the core, with the places in the order of lifting that go against
+        # their field. Its successors add one later place.
+        queue: Shortlist[tuple[np.ndarray, tuple[int, ...]]] = Shortlist(count)
+
+        def up_to(level: float) -> Iterator[np.ndarray]:
+            while queue and queue.least <= level:
+                energy, (core, against) = queue.pop()
+                state, costs = self._lift_against(core, against)
+                first = against[-1] + 1 if against else 0
+                places = first + np.flatnonzero(energy + costs[first:] < queue.cutoff)
+                for place in places[np.argsort(costs[places], kind="stable")[: queue.room]]:
+                    queue.push(energy + costs[place], (core, (*against, int(place))))
+                yield state
+
+        for state in states:
+            if state is None:
+                yield None
+                continue
+            energy = float(self.core.energy(state.reshape(self.core.shape)))
+            queue.push(energy, (state, ()))
+            yield from up_to(energy)
+            if not queue.room:
+                return
+        if complete:
+            yield from up_to(math.inf)
+
+    def _lift_against(
+        self, core: np.ndarray, against: tuple[int, ...]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The state, and for each removed site what it would cost to go against its field."""
+        spins = np.zeros(self.model.num_sites + 1)
+        spins[self.kept] = as_spins(core)
+        costs, signs = np.empty(len(spins) - len(self.kept)), np.ones(len(spins) - len(self.kept))
+        signs[list(against)], first = -1, 0
+        for sites, couplings in reversed(self.eliminations):
+            fields, places = couplings @ spins, slice(first, first + len(sites))
+            spins[sites] = np.where(fields < 0, 1, -1) * signs[places]
+            costs[places], first = 2 * np.abs(fields), places.stop
+        return from_spins(spins.astype(np.int8), self.model.values).reshape(self.model.shape), costs
 
     def _removable(self) -> np.ndarray:
         couplings, size = self.couplings, len(self.kept)

@@ -18,7 +18,9 @@ _REASONS = {
     "target": "the target was reached",
     "time_limit": "the time limit was reached",
     "num_sweeps": "all sweeps were made",
-    "converged": "more time was unlikely to help",
+    "converged": "independent searches agreed on it",
+    "gave_up": "it gave up, and more time may find a better state",
+    "no_feasible_state": "it found no feasible state",
     "interrupted": "it was interrupted",
 }
 
@@ -27,6 +29,11 @@ def objective_of(model: Any, energy: Any) -> Any:
     """An energy in the problem's own terms."""
     scale, offset = getattr(model, "objective_scale", 1.0), getattr(model, "objective_offset", 0.0)
     return offset + scale * energy
+
+
+def ties(energies: Any, energy: float) -> Any:
+    """Which `energies` equal `energy`. Only sums of real weights may differ, by a few roundings."""
+    return np.isclose(energies, energy, rtol=0 if energy % 1 == 0 else 1e-14, atol=0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,8 +45,8 @@ class SolveResult(storage.Storable):
     state: Any
     energy: float  # recomputed from `state` and the model's own numbers
     objective: float  # the same in the problem's own terms: the cut, for Max-Cut
-    stop_reason: str  # target, time_limit, num_sweeps, converged or interrupted
-    optimal: bool  # whether it is proved that no state is better
+    stop_reason: str  # converged, gave_up, no_feasible_state, interrupted, or the limit reached
+    optimal: bool  # whether it is proved that `states` are the lowest there are
     feasible: bool | None  # whether a feasible state was found; None if none was asked for
     states: Any  # (k, *state), distinct, best first
     energies: np.ndarray  # (k,)
@@ -68,8 +75,13 @@ class SolveResult(storage.Storable):
     @property
     def best_states(self) -> Any:
         """Those of `states` that tie for the best energy."""
-        tied = np.isclose(self.energies, self.energy, rtol=1e-14, atol=0)
+        tied = ties(self.energies, self.energy)
         return jax.tree.map(lambda leaf: leaf[tied], self.states)
+
+    @property
+    def missed_target(self) -> bool:
+        """Whether there was a `target`, and the search ended without reaching it."""
+        return self.target is not None and self.stop_reason != "target"
 
     @property
     def objective_name(self) -> str:
@@ -111,8 +123,10 @@ class SolveResult(storage.Storable):
             lines[-1] += f", first seen after {self.history_seconds[-1]:.3g} s"
             lines[-1] += f"; at least {tied} states share it" if tied > 1 else ""
         reason = _REASONS[self.stop_reason]
-        if self.stop_reason == "converged" and (self.optimal or not self.num_chains):
+        if self.stop_reason == "converged" and self.optimal:
             reason = "nothing was left to search"
+        if self.missed_target:
+            reason += f"; the target {self.target:.15g} was missed"
         used = ", ".join(self.methods) or "the start"
         if self.num_sweeps:
             used += f"; {self.num_chains:,} chains × {text.count(self.num_sweeps, 'sweep')}"

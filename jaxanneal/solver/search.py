@@ -7,17 +7,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal.solver import temperatures
+from jaxanneal.solver import tabu, temperatures
 from jaxanneal.solver.elite import distinct, join, take
 from jaxanneal.solver.finder import Finder
-from jaxanneal.solver.islands import Chains, Islands, Leg, Look
-from jaxanneal.solver.problem import BIFURCATION, Method
+from jaxanneal.solver.islands import Chains, Islands, Observation, Stage
+from jaxanneal.solver.neighbourhood import explore
+from jaxanneal.solver.problem import BIFURCATION, Method, QuadraticSpace
+from jaxanneal.solver.result import ties
 from jaxanneal.solver.strategy import Outcome, Round, Strategy
 from jaxanneal.solver.temperatures import Reading
 
-_LOOK_SECONDS = 0.05
+_OBSERVATION_SECONDS = 0.05
 _MOST_MERGED = 64
-_MOST_HANDLED = 2**23  # sites of all the states that the host takes from one look
+_MOST_HANDLED = 2**23  # sites of all the states that the host takes from one observed
 
 
 @dataclass
@@ -28,13 +30,15 @@ class Progress:
     until: float  # the time at which it should end
     done: int = 0
     readings: list[Reading] = field(default_factory=list)
+    matched: float = math.inf  # as in `Outcome`
 
 
 class Search(Finder):
-    """Runs the rounds of a `Strategy`. It looks at the chains at set sweeps, not when it pauses."""
+    """Runs the rounds of a `Strategy`. It observes the chains at set sweeps, not when it pauses."""
 
     def __init__(self, *shared: Any, num_islands: int, starts: Any, stored: Any) -> None:
         super().__init__(*shared)
+        self.proved_level = self.problem.lower_bound
         self.num_islands = stored["num_islands"] if stored else num_islands
         self.problem.check_memory(self.num_islands)
         self.budget.note_speed(1, self.problem.sweep_seconds)
@@ -45,16 +49,25 @@ class Search(Finder):
         self.round: Round = next(self.rounds)
         self.outcomes: list[Outcome] = []
         self.live: Progress | None = None
-        self.seen: Any = None  # the last look of a survey
+        self.seen: Any = None  # the last observation of a pilot run
         self.latest = starts  # the states that the last round ended with, best first
         self.incumbent = None if starts is None else take(starts, slice(1))
         self._islands: dict[Method, Islands] = {}
-        seconds = _LOOK_SECONDS if self.elite.feasible is None else _LOOK_SECONDS / 16
+        seconds = _OBSERVATION_SECONDS if self.elite.feasible is None else _OBSERVATION_SECONDS / 16
         # The host looks at one island after another, so it does so less often if there are many.
-        self.look_every = max(int(seconds / self.problem.sweep_seconds), 8)
-        self.look_every *= self.num_islands // 4 + 1
+        self.observe_every = max(int(seconds / self.problem.sweep_seconds), 8)
+        self.observe_every *= self.num_islands // 4 + 1
         if stored:
             self._restore(stored)
+
+    @property
+    def optimal(self) -> bool:
+        # The bound says nothing of the states above it, so all that were asked for must meet it.
+        return self.elite.cutoff <= self.proved_level if self.elite.must_fill else super().optimal
+
+    def stop_reason(self) -> str | None:
+        is_proved = self.optimal and not self.elite.reaches(self.target)
+        return "converged" if is_proved else super().stop_reason()
 
     @property
     def islands(self) -> Islands:
@@ -68,16 +81,18 @@ class Search(Finder):
     def advance(self, steps: int) -> int:
         live = self.live or self._begin()
         began = self.budget.now()
-        next_look = min(live.stops[-1], (live.done // self.look_every + 1) * self.look_every)
-        if self.round.surveys:
-            next_look = live.stops[live.stops > live.done][0]
+        next_observation = min(
+            live.stops[-1], (live.done // self.observe_every + 1) * self.observe_every
+        )
+        if self.round.is_pilot:
+            next_observation = live.stops[live.stops > live.done][0]
         if self.budget.timed:  # the speed may have been misjudged
             steps = min(steps, int(self.budget.left() / 3) + 8)
-        taken = int(min(steps, next_look - live.done))
-        self.islands.advance(live.done, self._legs(live, live.done + taken))
+        taken = int(min(steps, next_observation - live.done))
+        self.islands.advance(live.done, self._stages(live, live.done + taken))
         live.done, self.budget.sweeps = live.done + taken, self.budget.sweeps + taken
-        if live.done == next_look < live.stops[-1]:
-            self._glance(live)
+        if live.done == next_observation < live.stops[-1]:
+            self._observe(live)
         self.budget.note_speed(taken, self.budget.now() - began)
         if live.done == live.stops[-1]:
             self._conclude(live)
@@ -86,18 +101,35 @@ class Search(Finder):
         return taken
 
     def wind_up(self) -> None:
-        """Take what the chains have found since the last look."""
+        """Take what the chains have found since the last observed."""
         if self.live is None and not self.outcomes and not self.elite.history:
             self._begin()
         if self.live is not None and not self.elite.reaches(self.target):
-            self._offer_best(self.islands.look(), self.elite.size)
+            self._offer_best(self.islands.observe(), self.elite.size)
+        if self.elite.must_fill and self.budget.sweeps:
+            agreed = self.elite.energy
+            explore(self.problem, self.elite, self.budget, self._rng())
+            if self.verdict and not ties(self.elite.energy, agreed):
+                self.verdict = "gave_up"
+
+    def offer(self, states: Any, rng: np.random.Generator, *, own: bool = True) -> np.ndarray:
+        """Show the elite some states of the core, and give their true energies.
+
+        `own`: the current round found them by itself, so they can bear out the best so far.
+        """
+        lifted = self.problem.lift(states, rng)
+        energies = self.elite.offer(lifted, self.budget)
+        is_news = own and self.live and self.live.matched > self.elite.energy
+        if is_news and self.live and self.elite.is_matched_by(lifted, energies, self.budget):
+            self.live.matched = self.elite.energy
+        return energies
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.seed, len(self.outcomes), self.budget.sweeps])
 
     def _begin(self) -> Progress:
         planned, budget, islands, began = self.round, self.budget, self.islands, self.budget.now()
-        islands.count = min(self.num_islands, 2) if planned.surveys else self.num_islands
+        islands.count = min(self.num_islands, 2) if planned.is_pilot else self.num_islands
         if planned.origin == "random":
             states = self.problem.random_states(islands.count * islands.lanes, self._rng())
         else:
@@ -107,7 +139,7 @@ class Search(Finder):
         self.methods[planned.method.name] = None
         if planned.method.penalty < math.inf:
             self.methods["softened penalties"] = None
-        self.seen = islands.look() if planned.surveys else None
+        self.seen = islands.observe() if planned.is_pilot else None
         sweeps, until, now = min(planned.sweeps, budget.left()), budget.deadline, budget.now()
         if planned.share is not None:
             sweeps, until = planned.share * budget.left(), now + planned.share * (until - now)
@@ -123,7 +155,7 @@ class Search(Finder):
             rest = (live.stops[ahead] - live.done) / planned * possible
             live.stops[ahead] = live.done + rest.astype(np.int64)
 
-    def _legs(self, live: Progress, stop: int) -> list[Leg]:
+    def _stages(self, live: Progress, stop: int) -> list[Stage]:
         starts = np.concatenate([[0], live.stops[:-1]])
         stages = np.flatnonzero(live.stops > starts)
         starts, stops, betas = starts[stages], live.stops[stages], self.round.betas[stages]
@@ -133,26 +165,33 @@ class Search(Finder):
         selection = np.broadcast_to(self.round.selection, live.stops.shape)[stages]
         selection = np.where(starts < live.done, 0, selection)
         sweeps = np.minimum(stops, stop) - np.maximum(starts, live.done)
-        return [Leg(*leg) for leg in zip(sweeps, betas, selection, strict=True) if leg[0] > 0]
+        return [
+            Stage(*stage) for stage in zip(sweeps, betas, selection, strict=True) if stage[0] > 0
+        ]
 
-    def _glance(self, live: Progress) -> None:
-        look = self.islands.look()
-        self._read(live, look)
-        if self.elite.feasible or not self.round.surveys or len(live.readings) % 8 == 7:
-            self._offer_best(look, 1)
+    def _observe(self, live: Progress) -> None:
+        observed = self.islands.observe()
+        self._read(live, observed)
+        if self.elite.feasible or not self.round.is_pilot or len(live.readings) % 8 == 7:
+            self._offer_best(observed, 1)
+        if self.elite.must_fill:  # warm chains pass through the valleys that cold ones have left
+            self.offer(self._ranked(observed.current, self.elite.size), self._rng())
 
-    def _read(self, live: Progress, look: Look) -> None:
-        if self.round.surveys:
+    def _read(self, live: Progress, observed: Observation) -> None:
+        if self.round.is_pilot:
             beta = self.round.betas[np.searchsorted(live.stops, live.done)]
-            reading = temperatures.read_stage(beta, self.seen, look, self.problem)
+            reading = temperatures.read_stage(beta, self.seen, observed, self.problem)
             live.readings.append(reading)
-            self.seen = look
+            self.seen = observed
 
-    def _offer_best(self, look: Look, count: int) -> None:
+    def _offer_best(self, observed: Observation, count: int) -> None:
         if self.elite.feasible is None:
-            self.offer(self._ranked(look.best, count), self._rng())
+            self.offer(self._ranked(observed.best, count), self._rng())
         else:  # any state may be the best feasible one
-            both = (self._ranked(chains, _MOST_MERGED * 4) for chains in (look.best, look.current))
+            both = (
+                self._ranked(chains, _MOST_MERGED * 4)
+                for chains in (observed.best, observed.current)
+            )
             self.offer(join(*both), self._rng())
 
     def _ranked(self, chains: Chains, count: int) -> Any:
@@ -162,16 +201,21 @@ class Search(Finder):
         return distinct(self.problem.unpadded(take(chains.states, order)), count)
 
     def _conclude(self, live: Progress) -> None:
-        began, look, rng = self.budget.now(), self.islands.look(), self._rng()
-        self._read(live, look)
+        began, observed, rng = self.budget.now(), self.islands.observe(), self._rng()
+        self._read(live, observed)
         # A chain that began at the best state may have that as its best, which is no news.
         is_current = self.round.origin == "best" or self.round.method == BIFURCATION
-        own = look.current if is_current else look.best
+        own = observed.current if is_current else observed.best
         self.latest = self._ranked(own, max(_MOST_MERGED, self.elite.size))
         if self.round.origin == "best" or self.elite.feasible is not None:
-            self._offer_best(look, 1)
+            self._offer_best(observed, 1)
         energy = self.offer(take(self.latest, slice(self.elite.size)), rng).min()
+        paused = self.budget.now()
+        self._cross_plateau(live, own, rng)
+        began += self.budget.now() - paused  # that fits itself into the time, and needs no reserve
         self._merge(live, rng)
+        if self.elite.must_fill and self.elite.energy <= self.proved_level:
+            explore(self.problem, self.elite, self.budget, rng)
         violations = np.zeros(0)
         if self.problem.penalties is not None:
             better = np.argsort(own.energies, kind="stable")[: min(len(own.energies) // 4, 64)]
@@ -189,8 +233,34 @@ class Search(Finder):
                 agreement=np.mean(own.energies == own.energies.min()),
                 violations=violations,
                 readings=live.readings,
+                matched=live.matched,
             )
         )
+
+    def _cross_plateau(self, live: Progress, chains: Chains, rng: np.random.Generator) -> None:
+        """Where fresh chains agree on an energy but not on a state, look for a way further down."""
+        space, budget = self.problem, self.budget
+        is_cooling = self.round.origin == "random" and self.round.method != BIFURCATION
+        if not is_cooling or self.round.is_pilot or self.elite.reaches(self.target):
+            return
+        if not isinstance(space, QuadraticSpace) or space.size > tabu.MOST_SITES:
+            return
+        lowest = np.flatnonzero(chains.energies == chains.energies.min())
+        states = space.unpadded(chains.states[rng.permutation(lowest)[:_MOST_MERGED]])
+        if not tabu.is_plateau(space.reduction.couplings, states):
+            return
+        until, before = (budget.now() + budget.deadline) / 2, self.elite.energy
+        walked = tabu.search(
+            space.reduction.couplings,
+            space.core.values,
+            states,
+            tabu.num_steps(space.size, live.done),
+            rng,
+            lambda: budget.timed and budget.now() >= until,
+        )
+        self.offer(walked, rng)
+        if self.elite.energy < before:
+            self.methods["tabu search"] = None
 
     def _merge(self, live: Progress, rng: np.random.Generator) -> None:
         """Make the incumbent as good as the best state, and better where regions allow."""
@@ -207,7 +277,9 @@ class Search(Finder):
         drifted = [] if self.incumbent is None else [self.incumbent]
         self.incumbent = self.problem.merge(join(*drifted, best, self.latest[:affordable]), rng)
         before = self.elite.energy
-        if self.offer(self.incumbent, rng)[0] < self.elite.energy:  # so it is not feasible
+        if (
+            self.offer(self.incumbent, rng, own=False)[0] < self.elite.energy
+        ):  # so it is not feasible
             self.incumbent = best
         elif self.elite.energy < before:
             self.methods["region merging"] = None
@@ -216,8 +288,8 @@ class Search(Finder):
         self.outcomes.append(outcome)
         try:
             self.round = self.rounds.send(outcome)
-        except StopIteration:
-            self.converged = True
+        except StopIteration as stop:
+            self.verdict = stop.value
 
     def snapshot(self) -> dict[str, Any]:
         return {

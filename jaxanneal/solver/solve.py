@@ -13,14 +13,16 @@ from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.loop import drive
 from jaxanneal.formats import bqm
-from jaxanneal.models.base import Model, check_model
+from jaxanneal.models.base import check_model
+from jaxanneal.models.markov import MarkovChain
 from jaxanneal.solver import exhaustive
 from jaxanneal.solver.budget import Budget
 from jaxanneal.solver.elite import Elite, Feasible, take, widened
 from jaxanneal.solver.finder import Listing
-from jaxanneal.solver.problem import as_problem
+from jaxanneal.solver.problem import search_space
 from jaxanneal.solver.result import SolveResult, objective_of
 from jaxanneal.solver.search import Search
+from jaxanneal.solver.starts import check_starts
 
 _MOST_STATES = 10**4
 
@@ -35,7 +37,7 @@ def solve(
     initial_state: Any = None,
     num_sweeps: int | None = None,
     num_chains: int | None = None,
-    num_states: int = 10,
+    num_states: int | None = None,
     kernel: str | None = None,
     seed: int | None = None,
     checkpoint: storage.FilePath | None = None,
@@ -44,20 +46,22 @@ def solve(
     """Search for a state of least energy. Ctrl-C returns the best so far.
 
     Given `time_limit` or `num_sweeps`, it uses them up, unless it reaches `target` or proves a
-    state optimal. Given neither, it stops when more time is unlikely to help.
+    state optimal. Given neither, it stops when independent searches agree, or else gives up.
 
     Args:
-        model: Any model, or a `dimod.BinaryQuadraticModel`.
+        model: Any model but a bare Markov chain, or a `dimod.BinaryQuadraticModel`.
         time_limit: Seconds. A resumed search counts those that it has already had.
         target: Stop at an objective this good, in the problem's own terms: a cut, for Max-Cut.
         feasible: A Python function from one state to whether it is allowed. Only such states are
             returned. It does not steer the chains, so the energy should favour them.
-        initial_state: One state or a batch to improve on. The result is never worse.
+        initial_state: What to improve on: a state, a batch, a dict by label, a result, or
+            dimod's samples. The result is never worse.
         num_sweeps: Sweeps of each chain, over the whole search. With a seed and no time limit,
             the result is then the same on any number of cores or devices.
         num_chains: Rounded up to whole blocks. By default one block for each core or device, or
             two blocks if `num_sweeps` is given.
-        num_states: How many of the best distinct states to keep.
+        num_states: How many of the lowest distinct states to find. By default it keeps up to ten
+            that come at little cost.
         kernel: `"gibbs"` or `"metropolis"`, to anneal with that kernel and without the methods
             that are special to a kind of model. The default is faster.
         seed: Up to 64 bits; by default a fresh one, which the result records.
@@ -70,13 +74,20 @@ def solve(
         num_sweeps = checks.integer("num_sweeps", num_sweeps, 0, limits.STEPS)
     budget = Budget(time_limit, num_sweeps)
     model = bqm.from_bqm(model) if bqm.is_bqm(model) else check_model(model)
+    if isinstance(model, MarkovChain):
+        raise ValueError(
+            f"{model} has given transitions, and no energy to minimise. "
+            "Study it with a sweep, or solve a ja.landscape of your own energies"
+        )
     target = None if target is None else checks.number("target", target)
     if num_chains is not None:
         num_chains = checks.integer("num_chains", num_chains, 1, limits.CHAINS)
     if feasible is not None and not callable(feasible):
         raise TypeError(f"feasible must be a function of a state, got {checks.describe(feasible)}")
-    elite = Elite(model, checks.integer("num_states", num_states, 1, _MOST_STATES), feasible)
-    given = _check_starts(model, initial_state)
+    if num_states is not None:
+        num_states = checks.integer("num_states", num_states, 1, _MOST_STATES)
+    elite = Elite(model, num_states, feasible)
+    given = None if initial_state is None else check_starts(model, initial_state)
     memory.check_tables(model, None)
     hosts.check_same(lambda: {"time_limit": time_limit, "target": target})
     saved = Checkpoint(
@@ -98,12 +109,13 @@ def solve(
 
     # A toy is listed whole, which finds all its ties. A budget in sweeps asks for chains even so.
     is_toy = exhaustive.is_listable(model)
-    problem = as_problem(model, plain=is_toy or feasible is not None, kernel=kernel)
+    problem = search_space(model, plain=is_toy or feasible is not None, kernel=kernel)
     starts = None
     if given is not None:
         order = np.argsort(elite.offer(given, budget, patient=True), kind="stable")
         starts = problem.restrict(take(given, order))
-    batches = None if is_toy and problem.size and num_sweeps is not None else problem.listing()
+    wants_chains = is_toy and problem.size and num_sweeps is not None
+    batches = None if wants_chains else problem.listing(elite.size, elite.must_fill)
     shared = problem, elite, budget, target, saved.seed
     job: Listing | Search
     if batches is not None:
@@ -117,6 +129,11 @@ def solve(
         job = Search(*shared, num_islands=count, starts=starts, stored=saved.stored)
     interrupted = drive(job, saved, progress) == "interrupted"
     job.wind_up()
+    optimal, reason = bool(job.optimal), job.stop_reason() or "time_limit"
+    if optimal:  # a start or a stray state above the proved ones would leave a gap
+        elite.drop_above(job.proved_level)
+    if elite.energy == math.inf:
+        reason = "no_feasible_state"
 
     found = bool(len(elite.energies))
     if not found:
@@ -127,8 +144,8 @@ def solve(
         state=widened(take(elite.states, 0)) if found else None,
         energy=energy,
         objective=float(objective_of(model, energy)),
-        stop_reason="interrupted" if interrupted else job.stop_reason() or "time_limit",
-        optimal=bool(job.optimal),
+        stop_reason="interrupted" if interrupted else reason,
+        optimal=optimal,
         feasible=None if feasible is None else found,
         states=widened(elite.states),
         energies=elite.energies,
@@ -144,17 +161,4 @@ def solve(
         target=target,
         time_limit=time_limit,
         seed=saved.seed,
-    )
-
-
-def _check_starts(model: Model, initial_state: Any) -> Any:
-    """The warm starts as one batch, or `None`."""
-    if initial_state is None:
-        return None
-    states = model.check_states("initial_state", initial_state)
-    batch = model.batch_shape(states)
-    if not math.prod(batch):
-        raise ValueError("initial_state holds no state")
-    return jax.tree.map(
-        lambda leaf: np.reshape(leaf, (math.prod(batch), *np.shape(leaf)[len(batch) :])), states
     )

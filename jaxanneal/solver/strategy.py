@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxanneal.solver import bifurcation, temperatures
-from jaxanneal.solver.problem import ANNEALING, BIFURCATION, Method, Problem
+from jaxanneal.solver.problem import ANNEALING, BIFURCATION, Method, SearchSpace
+from jaxanneal.solver.result import ties
 from jaxanneal.solver.temperatures import STAGES, Reading
 
 QUENCH = np.array([np.inf])
-_SURVEY_SWEEPS = 5  # at each temperature; odd, or a spin that always flips would seem frozen
+_PILOT_SWEEPS = 5  # at each temperature; odd, or a spin that always flips would seem frozen
 _FIRST_LENGTH = 200
 _REHEATS = (12, 45, 28, 60)  # the stages of the cooling that the best state is taken back to
 _LONGEST_SECONDS = 30.0  # no longer round is begun after this, unless a limit was given
@@ -29,7 +30,7 @@ class Round(NamedTuple):
     origin: str = "random"  # or the "best" state so far, or the "latest" states of the last round
     selection: np.ndarray | float = 0.0  # before each stage, resample with exp(−selection · U)
     share: float | None = None  # if given, take this much of what is left, in place of `sweeps`
-    surveys: bool = False
+    is_pilot: bool = False
 
 
 class Outcome(NamedTuple):
@@ -41,18 +42,19 @@ class Outcome(NamedTuple):
     agreement: float  # the share of the chains that reached `energy`
     violations: np.ndarray  # the penalty part of the energy, for the best quarter of the chains
     readings: list[Reading]
+    matched: float = math.inf  # the best energy of the search, as the round itself last reached it
 
 
 Rounds = Generator[Round, Outcome, None]
 
 
 class Strategy:
-    def __init__(self, problem: Problem, warm: bool, limited: bool, eager: bool) -> None:
+    def __init__(self, problem: SearchSpace, warm: bool, limited: bool, eager: bool) -> None:
         """`limited`: there is a budget to spend. `eager`: a target may be reached early."""
         self.problem, self.warm, self.limited = problem, warm, limited
         self.eager, self.growth = eager, 2 if eager or not limited else 4
         self.annealing = ANNEALING  # with the penalty that it has settled on
-        self.daring = True
+        self.penalty_held = True
         self.leader: Method | None = None
         self.cooling = self.full_cooling = temperatures.hurried_betas(problem.core)
         self.reheats, self.feasible_level = itertools.cycle(_REHEATS), math.inf
@@ -62,19 +64,19 @@ class Strategy:
         self.reheats_help = warm or (problem.merge_cost < math.inf and not problem.is_dense)
         self.reheating = 0.25  # its share of the time
 
-    def rounds(self, budget: float) -> Rounds:
-        """`budget` is about how many sweeps there will be time for."""
+    def rounds(self, budget: float) -> Generator[Round, Outcome, str]:
+        """`budget` is about how many sweeps there will be time for. Returns the stop reason."""
         self.left = budget
         if self.warm:
             yield from self._run(Round(ANNEALING, QUENCH, 4, "latest"))
-        # Bifurcation needs no temperatures, so a dense problem can better spare the survey.
+        # Bifurcation needs no temperatures, so a dense problem can better do without a pilot run.
         if self.left > (3000 if self.problem.is_dense and not self.problem.penalties else 1000):
-            survey = yield from self._survey(ANNEALING)
-            yield from self._soften(survey)
+            pilot = yield from self._pilot_run(ANNEALING)
+            yield from self._soften(pilot)
         if self.warm:
             yield from self._reheat(_FIRST_LENGTH, _FIRST_LENGTH)
         length, shorter = _FIRST_LENGTH, math.inf
-        agreements: list[float] = []
+        coolings: list[Outcome] = []
         while True:
             is_last = self.left < 8 * length
             if self.annealing != ANNEALING and not is_last:
@@ -87,9 +89,9 @@ class Strategy:
             if 0 < gain + slower < math.inf:
                 self.reheating = np.clip(0.6 * gain / (gain + slower), 0.06, 0.5)
             shorter = outcome.energy
-            agreements.append(outcome.agreement if outcome.energy <= self.best else 0.0)
-            if not self.limited and self._converged(agreements):
-                return
+            coolings.append(outcome)
+            if not self.limited and (verdict := self._verdict(coolings)):
+                return verdict
             length *= 1 if is_last else self.growth
 
     def _run(self, planned: Round) -> Generator[Round, Outcome, Outcome]:
@@ -100,10 +102,10 @@ class Strategy:
             self.best, self.spent_at_best = outcome.best, self.spent
         return outcome
 
-    def _survey(self, method: Method) -> Generator[Round, Outcome, Outcome]:
-        betas = temperatures.survey_betas(self.problem.posed(method))
+    def _pilot_run(self, method: Method) -> Generator[Round, Outcome, Outcome]:
+        betas = temperatures.pilot_betas(self.problem.posed(method))
         betas = np.maximum(betas, self.problem.warmest_beta)
-        planned = Round(method, betas, _SURVEY_SWEEPS * len(betas), surveys=True)
+        planned = Round(method, betas, _PILOT_SWEEPS * len(betas), is_pilot=True)
         outcome = yield from self._run(planned)
         if outcome.sweeps == planned.sweeps and self._holds(outcome):
             by_sites = self.problem.importance is not None
@@ -114,9 +116,9 @@ class Strategy:
         """Whether the penalties were strong enough to keep the better chains feasible."""
         return bool((outcome.violations <= self.feasible_level).all())
 
-    def _soften(self, survey: Outcome) -> Rounds:
+    def _soften(self, pilot: Outcome) -> Rounds:
         """Find by bisection the mildest penalty that still holds."""
-        penalties, violations = self.problem.penalties, survey.violations
+        penalties, violations = self.problem.penalties, pilot.violations
         # If few chains agree on the least penalty, meeting the constraints is itself the problem.
         if penalties is None or np.mean(violations == violations.min()) < 1 / 2:
             return
@@ -125,11 +127,11 @@ class Strategy:
         weak, strong = cost / 64, min(penalties.unit, cost * 4 * self.problem.size)
         while strong > 1.5 * weak and self.left > 2000:
             middle = math.sqrt(weak) * math.sqrt(strong)
-            outcome = yield from self._survey(ANNEALING._replace(penalty=middle))
+            outcome = yield from self._pilot_run(ANNEALING._replace(penalty=middle))
             weak, strong = (weak, middle) if self._holds(outcome) else (middle, strong)
 
     def _doubt_feasibility(self, length: int) -> Rounds:
-        """Cool with the full penalties, in case they can be met better than the survey did."""
+        """Cool with the full penalties, in case they can be met better than in the pilot run."""
         outcome = yield from self._run(Round(ANNEALING, self.full_cooling, length))
         self.feasible_level = min(self.feasible_level, outcome.violations.min())
 
@@ -155,14 +157,14 @@ class Strategy:
             rises = np.diff(self.cooling[:-4:4])
             selection[4:-4:4] = rises * np.linspace(0.05, 1, len(rises))
         # The length of a cooling changes which penalty holds, so each but the last tries less.
-        dares = self.daring and share is None
-        method = self.annealing._replace(penalty=self.annealing.penalty * (0.8 if dares else 1))
+        softens = self.penalty_held and share is None
+        method = self.annealing._replace(penalty=self.annealing.penalty * (0.8 if softens else 1))
         planned = Round(method, self.cooling, length, selection=selection, share=share)
         outcome = yield from self._run(planned)
-        self.daring = self._holds(outcome)
-        if self.daring:
+        self.penalty_held = self._holds(outcome)
+        if self.penalty_held:
             self.annealing = method
-        elif not dares:
+        elif not softens:
             self.annealing = method._replace(penalty=1.25 * method.penalty)
         return outcome
 
@@ -184,13 +186,17 @@ class Strategy:
             yield from self._run(Round(self.annealing, betas, sweeps, "best"))
             failures = 0 if self.best < before else failures + 1
 
-    def _converged(self, agreements: list[float]) -> bool:
-        """Whether fresh chains keep finding the best state, or nothing has helped for long."""
-        for count, least in [] if self.eager else [(3, 0.75), (7, 0.1)]:
-            if len(agreements) >= count and min(agreements[-count:]) >= least:
-                return True
+    def _verdict(self, coolings: list[Outcome]) -> str | None:
+        """Why to stop, if at all. Only whole coolings are independent, and not their chains."""
+        hits = [self.best < math.inf and ties(one.matched, self.best) for one in coolings]
+        easy = [
+            hit and ties(one.energy, self.best) and one.agreement >= 0.75
+            for hit, one in zip(hits, coolings, strict=True)
+        ]
+        if not self.eager and (sum(easy[-3:]) == 3 or sum(hits[-7:]) == 7):
+            return "converged"
         # The clock decides only where the guess of a sweep's cost is far too low.
         long_enough = self.spent * self.problem.sweep_seconds >= 2 or self.seconds >= 10
         if long_enough and self.spent >= 8 * self.spent_at_best:
-            return True
-        return self.seconds >= _LONGEST_SECONDS
+            return "converged" if sum(hits) >= 2 and not self.eager else "gave_up"
+        return "gave_up" if self.seconds >= _LONGEST_SECONDS else None

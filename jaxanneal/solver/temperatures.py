@@ -1,12 +1,12 @@
-"""Temperatures from the problem itself: a quick survey of all scales shows where chains freeze."""
+"""Temperatures from the problem: a pilot run through all scales shows where chains freeze."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxanneal.models.base import BinaryModel, Model
-from jaxanneal.solver.islands import Look
-from jaxanneal.solver.problem import Problem
+from jaxanneal.solver.islands import Observation
+from jaxanneal.solver.problem import SearchSpace
 
 STAGES = 100
 _WATCHED_SITES = 2048
@@ -14,7 +14,7 @@ _FREEZING = 0.2, 0.985  # the shares of the final memory between which time is w
 
 
 class Reading(NamedTuple):
-    """What one stage of the survey showed."""
+    """What one stage of the pilot run showed."""
 
     beta: float
     energy: float
@@ -22,7 +22,7 @@ class Reading(NamedTuple):
     rises: float  # uphill steps per chain
 
 
-def survey_betas(model: Model) -> np.ndarray:
+def pilot_betas(model: Model) -> np.ndarray:
     """From hotter than any move to 10^11 times colder than a typical one, finest in between."""
     typical = model.typical_change()
     typical = typical if 0 < typical < np.inf else 1.0
@@ -33,12 +33,14 @@ def survey_betas(model: Model) -> np.ndarray:
 
 
 def hurried_betas(model: Model) -> np.ndarray:
-    """The range that suits most problems, for when there is no time to survey."""
-    betas = survey_betas(model)
+    """The range that suits most problems, for when there is no time for a pilot run."""
+    betas = pilot_betas(model)
     return np.append(np.geomspace(betas[8], betas[22], STAGES - 1), np.inf)
 
 
-def read_stage(beta: float, before: Look, after: Look, problem: Problem) -> Reading:
+def read_stage(
+    beta: float, before: Observation, after: Observation, problem: SearchSpace
+) -> Reading:
     memory, importance = 0.0, problem.importance
     if importance is not None:
         watched = slice(None, None, len(importance) // _WATCHED_SITES + 1)

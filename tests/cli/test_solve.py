@@ -2,11 +2,14 @@ import json
 import signal
 import sys
 import time
+import warnings
+from functools import partial
 
 import pytest
 
 import jaxanneal as ja
 from jaxanneal import storage
+from jaxanneal.solver import strategy
 from tests.driver.test_devices import address, launch, outputs  # noqa: F401
 from tests.solver.problems import glass
 
@@ -56,10 +59,33 @@ def test_a_tour(command, tmp_path):
 
 
 def test_built_in_models(command):
-    assert command("solve", "kuensch")[1].endswith("state: 0\n")
+    status, _, error = command("solve", "kuensch")
+    assert (status, "no energy to minimise" in error) == (2, True)
     out = command("solve", "lattice:20x20")[1]
     assert "Optimal energy: -800" in out
     assert "and 200 more" in " ".join(out.split())
+
+
+def test_a_missed_target_is_said_and_is_status_4(command, friends, graph):
+    assert command("solve", friends, "--target", 10)[0] == 0
+    for model in [friends], [graph, "--sweeps", 50]:
+        status, out, _ = command("solve", *model, "--target", 10**4)
+        assert (status, "the target 10000 was missed" in out) == (4, True)
+    status, out, _ = command("solve", friends, "--target", 11, "--json")
+    assert (status, json.loads(out)["objective"], json.loads(out)["missed_target"]) == (4, 10, True)
+
+
+def test_giving_up_is_said_and_is_status_3(command, graph, monkeypatch):
+    monkeypatch.setattr(strategy, "_LONGEST_SECONDS", 0)
+    status, out, _ = command("solve", graph)
+    assert (status, "it gave up" in out) == (3, True)
+
+
+def test_nothing_feasible_is_said_and_is_status_5(command, friends, monkeypatch):
+    monkeypatch.setattr(ja, "solve", partial(ja.solve, feasible=lambda state: False))
+    with warnings.catch_warnings(action="default"):
+        status, out, _ = command("solve", friends, "--target", 1)
+    assert (status, "found no feasible state" in out) == (5, True)
 
 
 def test_limits_outputs_and_resuming(command, graph, tmp_path):

@@ -1,12 +1,27 @@
 """Problems with known answers."""
 
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 import jaxanneal as ja
+from jaxanneal.pytrees import pytree
+from jaxanneal.solver.quick_sweep import QuickSweep
 
 M_FIELDS = {0: 0.5, 1: -1, 2: 0, 3: 0.25}
 M_COUPLINGS = {(0, 1): 1, (1, 2): -2, (2, 3): 1.5, (0, 3): -1, (0, 2): 0.75}
+
+
+@pytree
+@dataclass(frozen=True)
+class FrozenSweep(QuickSweep):
+    """A control: the solver's sweep, but it changes nothing."""
+
+    def step(self, block, beta, stream):
+        return block
 
 
 def model_m(scale=1.0):
@@ -49,3 +64,25 @@ def assignment(costs, penalty):
     one_hot = np.kron(same, ones) + np.kron(ones, same) - 4 * np.eye(side**2)
     model = ja.qubo(penalty * one_hot + np.diag(np.ravel(costs)), 2 * side * penalty)
     return model, np.asarray(costs)[linear_sum_assignment(costs)].sum()
+
+
+def job_shop(jobs, horizon):
+    """The time-indexed QUBO of jobs given as (machine, duration) pairs. A schedule has energy 0."""
+    tasks, terms = [], defaultdict(int)
+    for job, steps in enumerate(jobs):
+        durations = [duration for _, duration in steps]
+        for step, (machine, duration) in enumerate(steps):
+            starts = range(sum(durations[:step]), horizon - sum(durations[step:]) + 1)
+            tasks.append(((job, step), machine, duration, starts))
+            for t, u in itertools.combinations_with_replacement(starts, 2):
+                terms[(job, step, t), (job, step, u)] = -1 if t == u else 2
+    for first, second in itertools.combinations(tasks, 2):
+        (one, machine, duration, starts), (other, its_machine, its_duration, its_starts) = (
+            first,
+            second,
+        )
+        for t, u in itertools.product(starts, its_starts):
+            too_soon = other == (one[0], one[1] + 1) and u < t + duration
+            if too_soon or (machine == its_machine and -its_duration < u - t < duration):
+                terms[(*one, t), (*other, u)] += 1
+    return ja.qubo(dict(terms), len(tasks))

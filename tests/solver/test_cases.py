@@ -1,25 +1,46 @@
 """Faults that users of annealing libraries have met. Each toy is both listed and annealed."""
 
+import inspect
 import signal
 
 import numpy as np
 import pytest
 
 import jaxanneal as ja
+from jaxanneal.solver import problem
 from jaxanneal.solver.search import Search
-from tests.solver.problems import assignment, glass, model_m
-from tests.support import run_python
+from tests.solver.problems import FrozenSweep, assignment, glass, model_m, planted
+from tests.support import all_states, run_python
 
 COSTS = [[7, 2, 9, 4], [3, 8, 5, 6], [9, 4, 1, 7], [5, 6, 8, 2]]
 
 
-@pytest.fixture(params=[None, 1500], ids=["listed", "annealed"])
+def listed(model, **options):
+    return ja.solve(model, **options)
+
+
+def annealed(model, **options):
+    """Every chain starts in the highest state, which leaves nothing to luck or to merging."""
+
+    def highest(self, count, rng):
+        states = all_states(self.core)
+        return np.tile(states[self.core.energy(states).argmax()], (count, 1))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(problem.QuadraticSpace, "random_states", highest)
+        result = ja.solve(model, num_sweeps=1500, seed=1, **options)
+    assert "exact reductions" not in result.methods
+    return result
+
+
+@pytest.fixture(params=[listed, annealed])
 def solve(request):
-    return lambda model, **options: ja.solve(model, num_sweeps=request.param, seed=1, **options)
+    return request.param
 
 
-def test_empty_model(solve):
-    result = solve(ja.ising(None, None, 2.5))
+@pytest.mark.parametrize("num_sweeps", [None, 1500])
+def test_empty_model(num_sweeps):
+    result = ja.solve(ja.ising(None, None, 2.5), num_sweeps=num_sweeps)
     assert (result.state.shape, result.energy, result.sample) == ((0,), 2.5, {})
 
 
@@ -160,3 +181,28 @@ def test_penalties_do_not_drown_the_costs(solve, penalty):
 def test_a_misspelt_option_is_an_error():
     with pytest.raises(TypeError, match="num_runs"):
         ja.solve(model_m(), num_runs=10)
+
+
+@pytest.mark.parametrize("scale", [1e-290, 1, 1e290])
+def test_a_glass_too_large_for_luck_needs_the_sweep(scale, monkeypatch):
+    unscaled, least = planted(14)
+    pairs = map(tuple, unscaled.pairs.tolist())
+    model = ja.ising(None, dict(zip(pairs, scale * unscaled.weights, strict=True)))
+    assert unscaled.energy(ja.solve(model, num_sweeps=1500, seed=1).state) == least
+    monkeypatch.setattr(problem, "QuickSweep", FrozenSweep)
+    assert unscaled.energy(ja.solve(model, num_sweeps=1500, seed=1).state) > least
+
+
+def annealed_cases():
+    for name, test in list(globals().items()):
+        if name.startswith("test_") and "solve" in inspect.signature(test).parameters:
+            marks = getattr(test, "pytestmark", [])
+            for values in [[value] for value in marks[0].args[1]] if marks else [[]]:
+                yield pytest.param(test, values, id=f"{name}{values}")
+
+
+@pytest.mark.parametrize(("case", "values"), list(annealed_cases()))
+def test_every_annealed_case_fails_with_a_frozen_sweep(case, values, monkeypatch):
+    monkeypatch.setattr(problem, "QuickSweep", FrozenSweep)
+    with pytest.raises(AssertionError):
+        case(annealed, *values)

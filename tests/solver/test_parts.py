@@ -13,8 +13,8 @@ from jaxanneal.solver.reductions import (
     Reduction,
     from_spins,
     spin_couplings,
-    unfrustrated_spins,
 )
+from jaxanneal.solver.unfrustrated import unfrustrated_spins
 from tests.solver.problems import assignment, glass
 from tests.support import all_states
 

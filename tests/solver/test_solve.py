@@ -7,30 +7,12 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.solver import budget, merging, temperatures
-from jaxanneal.solver.islands import Islands, Leg
-from jaxanneal.solver.problem import ANNEALING, BIFURCATION, Problem, as_problem
+from jaxanneal.solver import merging, temperatures
+from jaxanneal.solver.islands import Stage
+from jaxanneal.solver.problem import ANNEALING, BIFURCATION, SearchSpace, search_space
 from jaxanneal.solver.strategy import Strategy
 from tests.solver.problems import assignment, glass, model_m, planted
 from tests.support import gibbs_mean
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    """Time that passes only in sweeps, at `clock.per_sweep` seconds each."""
-
-    class Clock:
-        now, per_sweep = 0.0, 1e-3
-
-    advance = Islands.advance
-
-    def timed(self, so_far, legs):
-        Clock.now += 1e-5 + Clock.per_sweep * sum(leg.sweeps for leg in legs)
-        advance(self, so_far, legs)
-
-    monkeypatch.setattr(Islands, "advance", timed)
-    monkeypatch.setattr(budget, "monotonic", lambda: Clock.now)
-    return Clock
 
 
 def test_it_stops_by_itself_at_a_planted_optimum():
@@ -96,7 +78,7 @@ def test_penalties_are_softened_until_costs_count(penalty, monkeypatch):
     model, least = assignment(np.random.default_rng(0).integers(1, 100, (11, 11)), penalty)
     options = {"num_sweeps": 10_000, "target": least, "seed": 0}
     assert ja.solve(model, **options).energy == least
-    monkeypatch.setattr(Strategy, "_soften", lambda self, survey: iter(()))
+    monkeypatch.setattr(Strategy, "_soften", lambda self, pilot: iter(()))
     assert penalty < 1e8 or ja.solve(model, **options).energy > least
 
 
@@ -105,13 +87,13 @@ def test_bifurcation_finds_a_pattern_hidden_in_dense_noise():
     hidden = rng.choice([-1, 1], 150)
     couplings = np.triu(rng.integers(-9, 10, (150, 150)) - 2 * np.outer(hidden, hidden), 1)
     model = ja.ising(-hidden, couplings)
-    problem = as_problem(model, plain=False)
+    problem = search_space(model, plain=False)
     islands = problem.islands(BIFURCATION, 1)
     islands.start(0, 0)
     islands.advance(
-        0, [Leg(4, 0.25 / (left * islands.steps_per_sweep), 0) for left in range(100, 0, -1)]
+        0, [Stage(4, 0.25 / (left * islands.steps_per_sweep), 0) for left in range(100, 0, -1)]
     )
-    energies = model.energy(problem.unpadded(islands.look().current.states))
+    energies = model.energy(problem.unpadded(islands.observe().current.states))
     assert np.median(energies) <= model.energy(hidden)
     result = ja.solve(model, num_sweeps=2500, seed=0)
     assert "simulated bifurcation" in result.methods
@@ -122,10 +104,10 @@ def test_the_quick_sweep_samples_near_the_gibbs_law():
     model, beta = model_m(), 0.5
 
     def miss(used):
-        islands = as_problem(model, plain=True).islands(ANNEALING, 100)
+        islands = search_space(model, plain=True).islands(ANNEALING, 100)
         islands.start(0, 0, np.ones((1, 256), np.int8))
-        islands.advance(0, [Leg(100, used, 0)])
-        energies = model.energy(islands.look().current.states[:, :4])
+        islands.advance(0, [Stage(100, used, 0)])
+        energies = model.energy(islands.observe().current.states[:, :4])
         error = energies.std() / math.sqrt(len(energies))
         return abs(energies.mean() - gibbs_mean(model, beta, model.energy)) / error
 
@@ -134,12 +116,12 @@ def test_the_quick_sweep_samples_near_the_gibbs_law():
 
 def test_resampling_weighs_chains_by_their_energy():
     model = model_m()
-    islands = as_problem(model, plain=True).islands(ANNEALING, 60)
+    islands = search_space(model, plain=True).islands(ANNEALING, 60)
     # Both starts are local minima, so only resampling can change their shares.
     starts = np.pad([[-1, 1, 1, -1], [1, -1, -1, 1]], ((0, 0), (0, 252))).astype(np.int8)
     islands.start(0, 0, np.random.default_rng(0).permutation(starts.repeat(960, axis=0)))
-    islands.advance(0, [Leg(3, np.inf, 0), Leg(1, np.inf, 0.3)])
-    share = np.mean(model.energy(islands.look().current.states[:, :4]) == -8)
+    islands.advance(0, [Stage(3, np.inf, 0), Stage(1, np.inf, 0.3)])
+    share = np.mean(model.energy(islands.observe().current.states[:, :4]) == -8)
     assert share == pytest.approx(1 / (1 + math.exp(-0.3 * 3.5)), abs=0.05)
 
 
@@ -161,7 +143,7 @@ def test_a_slow_feasible_cannot_overrun_the_limit(clock):
 
 def test_the_accelerators_kernels_search_too(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(Problem, "lanes", 64)
+    monkeypatch.setattr(SearchSpace, "lanes", 64)
     model, least = planted(10)
     assert ja.solve(model, num_sweeps=3000, target=least, seed=0).energy == least
 
