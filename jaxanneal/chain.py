@@ -70,7 +70,9 @@ class Process:
         tally = Tally(tuple(map(sums.zero, parts)), jnp.ones(stream.lanes, bool))
         if self.spread is not None:
             centre = tuple(jnp.zeros(part.shape, part.dtype) for part in parts)
-            tally = tally._replace(centre=centre, squares=sums.zero(centre[0].astype("f4")))
+            tally = tally._replace(
+                centre=centre, squares=sums.zero(centre[0].astype(_float_type(centre[0])))
+            )
         return Chains(keys, block, tally)
 
     def advance(self, chains: Chains, now: Clock, stop: Clock) -> Chains:
@@ -95,11 +97,15 @@ class Process:
         return chains.tally._replace(states=states)
 
     def _loop(self, chains: Chains, now: Clock, stop: Clock) -> Chains:
+        schedule = self.schedule
+        if self.built_in_schedule:  # in float32, also where a user's function needs 64 bits
+            schedule = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), schedule)
+
         def step(carry: tuple[Any, Tally, Clock]) -> tuple[Any, Tally, Clock]:
             block, tally, clock = carry
             stream = Stream(chains.keys, clock.tick())
             n = stream.clock.as_float() if self.built_in_schedule else stream.clock.low.astype("i4")
-            beta = self.schedule(n, None, stream.lanes).astype(jnp.float32)
+            beta = schedule(n, None, stream.lanes).astype(jnp.float32)
             block = self.kernel.step(block, beta, stream)
             return block, self._observe(block, tally, beta, stream), stream.clock
 
@@ -125,10 +131,14 @@ class Process:
         counting = self.spread.burn_in.tick().before(stream.clock)
         centre = tuple(jnp.where(counting, c, p) for c, p in zip(tally.centre, parts, strict=True))
         deviation = sum(
-            (part - middle).astype(jnp.float32) * jnp.float32(ratio)
+            (part - middle).astype(_float_type(part)) * jnp.float32(ratio)
             for part, middle, ratio in zip(parts, centre, self.spread.ratios, strict=True)
         )
         return tally._replace(centre=centre, squares=sums.add(tally.squares, jnp.square(deviation)))
+
+
+def _float_type(part: jax.Array) -> Any:
+    return jnp.promote_types(part.dtype, jnp.float32)
 
 
 def total(readout: Readout, parts: tuple[sums.Sum, ...], dtype: Any) -> Any:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
-from jaxanneal import checks, digits, functions
-from jaxanneal.kernels.base import Kernel, Parts, Readout, widen
+from jaxanneal import checks, functions, widening
+from jaxanneal.kernels.base import Kernel, Parts, Readout, parts_of, readout_of, widen
 from jaxanneal.models.base import Model
+from jaxanneal.models.user_function import name_of
 from jaxanneal.pytrees import STATIC, pytree
 
 ObservableLike = str | Callable[[Any], Any] | None
@@ -21,7 +22,7 @@ class Observable:
     function: functions.PerChain | None  # of one state; None for a built-in
     built_in: str | None = field(metadata=STATIC)
     shape: tuple[int, ...] = field(metadata=STATIC)
-    is_integer: bool = field(metadata=STATIC)
+    dtype: np.dtype | None = field(metadata=STATIC)  # of what the function returns
 
     @property
     def tracked(self) -> str | None:
@@ -35,17 +36,16 @@ class Observable:
         states = widen(kernel.read(block))
         if self.function is None:
             return (states,)
-        value = self.function(states, -1, lanes)
-        return digits.split(value.astype(jnp.int32)) if self.is_integer else (value.astype("f4"),)
+        return parts_of(self.function(states, -1, lanes))
 
     def readout(self, kernel: Kernel) -> Readout:
-        if self.tracked:
-            return kernel.readout()
-        return Readout(0.0, tuple(digits.place_values(2 if self.is_integer else 1).tolist()))
+        return kernel.readout() if self.tracked else readout_of(self.dtype)
 
 
-def check_observable(model: Model, observable: ObservableLike) -> Observable:
+def check_observable(model: Model, observable: ObservableLike | Observable) -> Observable:
     """`observable` for `model`; `None` is the model's default."""
+    if isinstance(observable, Observable):
+        return observable
     state = model.state_like()
     if not callable(observable):
         name = model.observables[0] if observable is None else observable
@@ -55,16 +55,15 @@ def check_observable(model: Model, observable: ObservableLike) -> Observable:
         if name == "overlap" and name not in model.observables:
             raise ValueError("the observable 'overlap' needs replicas=2 and a model with sites")
         checks.choice("observable", name, model.observables)
-        return Observable(None, name, model.observable_shape(name), False)
-    function, result = functions.trace("observable", observable, state)
+        return Observable(None, name, model.observable_shape(name), None)
+    function, result = widening.trace("observable", observable, state, bounds=model.state_bounds())
     if not isinstance(result, jax.ShapeDtypeStruct) or result.dtype.kind == "c":
         raise TypeError("observable must return one real number or one array of them")
-    is_integer = result.dtype == jnp.int32  # which float32 would round above 2^24
-    return Observable(functions.PerChain.of(function), None, result.shape, is_integer)
+    return Observable(functions.PerChain.of(function), None, result.shape, result.dtype)
 
 
 def observable_name(model: Model, observable: ObservableLike) -> str:
     """What tables and plots call the observable."""
     if callable(observable):
-        return str(getattr(observable, "__name__", "f")).replace("<lambda>", "f")
+        return name_of(observable)
     return str(check_observable(model, observable).built_in)

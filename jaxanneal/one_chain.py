@@ -11,7 +11,7 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 
 from jaxanneal import chain, checks, limits, schedules
-from jaxanneal.functions import PerChain
+from jaxanneal.functions import PerChain, can_use_64_bits, needs_64_bits
 from jaxanneal.kernels.base import widen
 from jaxanneal.kernels.choose import check_kernel, choose_kernel
 from jaxanneal.kernels.randomness import Clock
@@ -73,11 +73,13 @@ def anneal(
         initial_state = model.check_states("initial_state", initial_state)
         if batch := model.batch_shape(initial_state):
             raise ValueError(f"initial_state must be one state, got a batch of shape {batch}")
+        if num_steps and isinstance(schedule, schedules.Logarithmic):
+            schedules.warn_of_a_lost_start(kernel, lambda: schedule.n0, stacklevel=2)
     stops = Clock.at(records if record_at is None else np.append(records, num_steps))
     functions = PerChain.of(schedule), observed
-    return _one(
-        (kernel, built_in, len(records)), _checked(key), initial_state, model, stops, functions
-    )
+    form, key = (kernel, built_in, len(records)), _checked(key)
+    with jax.enable_x64(can_use_64_bits() and needs_64_bits((model.functions(), functions))):
+        return _one(form, key, initial_state, model, stops, functions)
 
 
 def _checked(key: Any) -> jax.Array:

@@ -1,9 +1,10 @@
 """Cooling schedules: β as a function of the step n = 1, 2, ….
 
 Each is a pytree whose numbers are leaves, so it can be mapped over and new values compile nothing.
-Any JAX function of n serves as a schedule too; it receives n as an int32.
+Any JAX function of n serves as a schedule too; it receives n as an integer below 2^31.
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,12 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxanneal import checks, functions
+from jaxanneal import checks, widening
 from jaxanneal.pytrees import STATIC, pytree
 
 __all__ = ["constant", "from_beta", "from_temperature", "geometric", "linear", "logarithmic"]
 
 Schedule = Callable[[Any], ArrayLike]
+# As a user's schedule is given them.
+GAMMA, STEP = jax.ShapeDtypeStruct((), np.float32), jax.ShapeDtypeStruct((), np.int32)
 
 
 class BuiltIn:
@@ -32,7 +35,7 @@ class Logarithmic(BuiltIn):
     n0: Any
 
     def __call__(self, n: Any) -> jax.Array:
-        return self.gamma * jnp.log(jnp.asarray(n, float) + self.n0)
+        return self.gamma * jnp.log(_as_float(n) + self.n0)
 
 
 @pytree
@@ -41,7 +44,7 @@ class Constant(BuiltIn):
     beta: Any
 
     def __call__(self, n: Any) -> jax.Array:
-        return self.beta * jnp.ones_like(jnp.asarray(n, float))
+        return self.beta * jnp.ones_like(_as_float(n))
 
 
 @pytree
@@ -53,7 +56,7 @@ class Ramp(BuiltIn):
     geometric: bool = field(metadata=STATIC)
 
     def __call__(self, n: Any) -> jax.Array:
-        left = (self.num_steps - jnp.asarray(n, float)) / jnp.maximum(self.num_steps - 1, 1)
+        left = (self.num_steps - _as_float(n)) / jnp.maximum(self.num_steps - 1, 1)
         left = jnp.clip(left, 0, 1)
         if self.geometric:
             return self.start**left * self.end ** (1 - left)
@@ -120,9 +123,32 @@ def check_offset(n0: Any, schedule: Any) -> float:
     return n0
 
 
+def warn_of_a_lost_start(kernel: str, first_beta: Callable[[], Any], stacklevel: int) -> None:
+    """For a job that was given a start. `first_beta` gives β_1, which may be traced."""
+    if kernel != "gibbs":
+        return
+    with jax.ensure_compile_time_eval():
+        beta = first_beta()
+    if not checks.is_traced(beta) and not np.any(beta):
+        warnings.warn(
+            "the start has no effect: β_1 is 0, and a Gibbs sweep at β = 0 draws every site "
+            "afresh. Begin colder, as with n0 > 0 in γ log(n + n0)",
+            stacklevel=stacklevel + 1,
+        )
+
+
+def first_of_sweep(gammas: np.ndarray, n0: float, schedule: Any) -> Any:
+    """β_1 at a sweep's largest γ."""
+    return gammas.max() * np.log1p(n0) if schedule is None else schedule(gammas.max(), np.int32(1))
+
+
 def name_of(schedule: Any) -> str | None:
     """What a sweep's result calls the function that replaced the logarithm, if one did."""
     return None if schedule is None else getattr(schedule, "__name__", "custom")
+
+
+def _as_float(n: Any) -> jax.Array:
+    return n if getattr(n, "dtype", None) == np.float32 else jnp.asarray(n, float)
 
 
 def _leaf(name: str, value: Any, minimum: float = 0) -> Any:
@@ -138,7 +164,7 @@ def for_steps(schedule: Callable[..., Any], num_steps: int, *parameters: Any) ->
     """A user's schedule as a pytree, checked to give one β from `(*parameters, n)`."""
     if num_steps >= 2**31:
         raise ValueError(
-            f"num_steps is {num_steps:,}, but a schedule function receives n as an int32; "
+            f"num_steps is {num_steps:,}, but a schedule function receives n in 32 bits; "
             "only the built-in schedules go past 2,147,483,647"
         )
     if parameters and isinstance(schedule, BuiltIn | FromCount):
@@ -146,8 +172,8 @@ def for_steps(schedule: Callable[..., Any], num_steps: int, *parameters: Any) ->
             "schedule must take γ and n, such as lambda gamma, n: gamma * jnp.sqrt(n), "
             "but this one takes n alone"
         )
-    step = jax.ShapeDtypeStruct((), jnp.int32)
-    traced, beta = functions.trace("schedule", check_schedule(schedule), *parameters, step)
+    check_schedule(schedule)
+    traced, beta = widening.trace("schedule", schedule, *parameters, STEP, bounds=(1, 2**31 - 1))
     if callable(beta):
         raise TypeError("schedule must return one β, but it returns a schedule: call that with n")
     if getattr(beta, "shape", None) != ():

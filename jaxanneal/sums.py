@@ -1,4 +1,4 @@
-"""Running sums in 32-bit arithmetic that lose nothing over 10^9 terms and more.
+"""Running sums that lose nothing over 10^9 terms and more.
 
 Integers add exactly, in two words. Floats add in three, each holding the rounding error of the one
 before; two would drift by 1e-6 over 10^9 equal terms.
@@ -15,10 +15,10 @@ Sum = tuple[Any, ...]
 
 
 def zero(like: jax.Array | jax.ShapeDtypeStruct) -> Sum:
-    """An empty sum of int32 or float32 terms."""
+    """An empty sum of int32, float32 or float64 terms."""
     if like.dtype == jnp.int32:
         return jnp.zeros(like.shape, jnp.uint32), jnp.zeros(like.shape, jnp.int32)
-    return (jnp.zeros(like.shape, jnp.float32),) * 3
+    return (jnp.zeros(like.shape, like.dtype),) * 3
 
 
 def add(total: Sum, term: jax.Array) -> Sum:

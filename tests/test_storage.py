@@ -48,7 +48,10 @@ def test_checkpoints_of_every_released_version_resume(folder, name, tmp_path):
     resumed, unbroken = JOBS[name](checkpoint=path), JOBS[name]()
     assert path.read_bytes() != before  # there was work left
     field = {"sweep": "paths", "sample": "chain_means", "algorithm1": "state", "solve": "energy"}
-    np.testing.assert_array_equal(getattr(resumed, field[name]), getattr(unbroken, field[name]))
+    field |= {"observable": "paths", "energy": "chain_means"}
+    found, expected = (getattr(result, field[name]) for result in (resumed, unbroken))
+    # Format 1 evaluated this energy in float32.
+    np.testing.assert_allclose(found, expected, rtol=1e-7 if name == "energy" else 0)
 
 
 @pytest.fixture(scope="module")

@@ -39,7 +39,7 @@ class Checkpoint:
             **self.settings,
             "seed": stored["seed"] if seed is None else seed,
         }.items():
-            if stored.get(name) != wanted:
+            if stored.get(name, wanted) != wanted:  # an earlier release stored fewer settings
                 raise self.refusal(
                     f"it was made with other {name}"
                     if name.endswith("s")

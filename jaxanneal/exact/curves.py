@@ -10,7 +10,7 @@ import numpy as np
 from jaxanneal import checks, storage, text
 from jaxanneal.exact.sharp import Barriers, barriers_of
 from jaxanneal.models.base import Model
-from jaxanneal.observables import ObservableLike, check_observable
+from jaxanneal.observables import Observable
 from jaxanneal.tabular import Tabular, component, long_form
 from jaxanneal.theory.constants import Constants
 from jaxanneal.theory.rates import Exponent
@@ -27,13 +27,11 @@ def is_affordable(shape: tuple[float, ...]) -> bool:
     return shape[0] <= AFFORDABLE_STATES and math.prod(shape[1:]) <= min(2**20 / shape[0], 256)
 
 
-def values_to_keep(model: Model, observable: ObservableLike) -> np.ndarray | None:
+def values_to_keep(model: Model, observable: Observable) -> np.ndarray | None:
     """A user's function on each state of a small model: a result can store that, but not code."""
-    if not callable(observable) or not is_affordable((size := count_states(model),)):
+    if observable.function is None or observable.function.whole.program.identity:  # a callback
         return None
-    checked: Any = check_observable(model, observable)
-    has_callback = checked.function.structure.unflatten(checked.function.leaves).program.identity
-    if has_callback or not is_affordable((size, *checked.shape)):
+    if not is_affordable((count_states(model), *observable.shape)):
         return None
     try:
         return Space.of(model).observe(observable)

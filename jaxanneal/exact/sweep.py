@@ -61,6 +61,9 @@ def gamma_sweep(
         steps = np.unique(n)
         job = Recursion(space, values, len(gammas), steps, betas, start)
         interrupted = drive(job, Checkpoint(None, dict, 0), progress) == "interrupted"
+    if initial_state is not None or initial_law is not None:
+        first_beta = partial(schedules.first_of_sweep, gammas, n0, schedule)
+        schedules.warn_of_a_lost_start(space.kernel, first_beta, stacklevel=3)
     if interrupted:
         reached = steps[np.isfinite(job.arrays["mean"]).any((0, 2))]
         n = n[n <= reached.max(initial=n[0])]
@@ -126,10 +129,7 @@ def betas_by_gamma(gammas: np.ndarray, n0: float, schedule: Any, num_steps: int)
     """
     if schedule is None:
         return lambda lanes, n: np.log(n + n0)[:, None] * gammas[lanes]
-    gamma = jax.ShapeDtypeStruct((), np.float64)
-    schedules.for_steps(schedule, num_steps, gamma)
-    # JAX takes the logarithm of an int32 in float32, and that of an int64 in float64.
-    traced = functions.trace("schedule", schedule, gamma, jax.ShapeDtypeStruct((), np.int64))[0]
+    traced = schedules.for_steps(schedule, num_steps, jax.ShapeDtypeStruct((), np.float64))
     return partial(_custom_betas, traced, gammas)
 
 
@@ -146,4 +146,4 @@ def _custom_betas(schedule: Any, gammas: np.ndarray, lanes: np.ndarray, n: np.nd
 
 @jax.jit
 def _on_grid(schedule: functions.Traced, gammas: jax.Array, n: jax.Array) -> jax.Array:
-    return jax.vmap(jax.vmap(schedule, (0, None)), (None, 0))(gammas, n)
+    return jax.vmap(jax.vmap(schedule.converting, (0, None)), (None, 0))(gammas, n)

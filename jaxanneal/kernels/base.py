@@ -6,7 +6,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from jaxanneal import digits
 from jaxanneal.kernels.randomness import Stream
 
 Parts = tuple[jax.Array, ...]
@@ -94,6 +96,18 @@ class Wrapping(Kernel):
 def widen(states: Any) -> Any:
     """States as users' functions get them: in int32, since `s @ s` would overflow a byte."""
     return jax.tree.map(lambda s: s.astype(jnp.int32) if s.dtype == jnp.int8 else s, states)
+
+
+def parts_of(value: jax.Array) -> Parts:
+    """What a user's function gave, in parts whose sums lose none of it."""
+    if value.dtype == jnp.int32:
+        return digits.split(value)
+    return (value if value.dtype.itemsize == 8 and value.dtype.kind == "f" else value.astype("f4"),)
+
+
+def readout_of(dtype: np.dtype | None) -> Readout:
+    """What `parts_of` a value of this type stand for."""
+    return Readout(0.0, tuple(digits.place_values(2 if dtype == jnp.int32 else 1).tolist()))
 
 
 def where_chains(chosen: jax.Array, these: Any, others: Any) -> Any:

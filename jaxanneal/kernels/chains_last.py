@@ -80,6 +80,8 @@ def _directly(equation: Any, arguments: list[tuple[Any, bool]], lanes: int) -> A
         return equation.primitive.bind(*(jnp.broadcast_to(x, shape) for x in values), **params)
     if name == "broadcast_in_dim":
         return lax.broadcast_in_dim(first, shape, (*params["broadcast_dimensions"], len(shape) - 1))
+    if name == "bitcast_convert_type":  # which adds or removes a last axis
+        return jnp.moveaxis(equation.primitive.bind(jnp.moveaxis(first, -1, 0), **params), 0, -1)
     if name == "reshape" and params["dimensions"] is None:
         return first.reshape(shape)
     if name == "concatenate":

@@ -56,9 +56,10 @@ def choose_kernel(model: Model, kernel: str, num_chains: int, tracks: str | None
     if isinstance(model, MarkovChain):
         return MatrixWalk(model)
     if isinstance(model, Custom):
-        return OwnProposal(model)
+        return OwnProposal(model, model.function.runnable)
     if isinstance(model, Discrete):
-        return (FunctionGibbs if kernel == "gibbs" else FunctionSingleSite)(model)
+        layout = FunctionGibbs if kernel == "gibbs" else FunctionSingleSite
+        return layout(model, model.function.runnable)
     if isinstance(model, TermModel):
         return _local(model.local, kernel, tracks, on_cpu)
     if isinstance(model, Quadratic | UniformLattice) and kernel == "metropolis":

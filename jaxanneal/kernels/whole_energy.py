@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal import digits
-from jaxanneal.kernels.base import Kernel, Parts, Readout, where_chains, widen
+from jaxanneal.functions import Traced
+from jaxanneal.kernels.base import Kernel, Parts, Readout, parts_of, readout_of, where_chains, widen
 from jaxanneal.kernels.block_sizes import plain_block_size
 from jaxanneal.kernels.categorical import Candidates, SiteProposal, accepts, below, fine_uniform
 from jaxanneal.kernels.chains_last import map_chains
@@ -29,12 +29,13 @@ class Evaluated(NamedTuple):
 
 @dataclass(frozen=True)
 class WholeEnergy(Kernel):
-    fault = "energy_fn was NaN or infinite"
+    fault = "energy_fn was NaN or infinite, or an integer in it passed 64 bits"
 
     model: Any
+    function: Traced  # the model's, in the form that can run here
 
     def block_size(self, num_chains: int) -> int:
-        return plain_block_size(num_chains, self.model.function.largest_array)
+        return plain_block_size(num_chains, self.function.largest_array)
 
     def start(self, stream: Stream, states: Any | None) -> Evaluated:
         if states is None:
@@ -51,23 +52,18 @@ class WholeEnergy(Kernel):
         return below(at(self.model.sizes, sites), stream.words(sites)[0])
 
     def evaluate(self, states: Any) -> Parts:
-        """The energy in 32-bit parts that lose none of what the function gave."""
-        energy = map_chains(self.model.function.plain, widen(states))
-        if energy.dtype == jnp.int32:
-            return digits.split(energy)
-        rounded = energy.astype(jnp.float32)
-        if energy.dtype.itemsize < 8:
-            return (rounded,)
-        return rounded, jnp.where(jnp.isfinite(rounded), energy - rounded, 0).astype(jnp.float32)
+        return parts_of(map_chains(self.function, widen(states)))
 
     def settled(self, states: Any, stream: Stream) -> tuple[Any, Parts]:
         """`states` and their energy, which rounds alike at every call, and so after a resume."""
         states = in_memory(states, stream.keys[0][0])
         return states, in_memory(self.evaluate(states), stream.keys[0][0])
 
-    def difference(self, new: Parts, old: Parts) -> Any:
+    def difference(self, new: Parts, old: Parts) -> jax.Array:
+        """In float32, but subtracted first, so that no large constant drowns it."""
         parts = zip(self.readout().scales, new, old, strict=True)
-        return sum(scale * (a - b).astype(jnp.float32) for scale, a, b in parts)
+        change: Any = sum(scale * (a - b).astype(jnp.float32) for scale, a, b in parts)
+        return jnp.where(jnp.isfinite(new[0]), jnp.clip(change, -1e38, 1e38), change)
 
     def read(self, block: Evaluated) -> Any:
         return block.states
@@ -76,10 +72,7 @@ class WholeEnergy(Kernel):
         return block.energy
 
     def readout(self) -> Readout:
-        dtype = self.model.function.plain.program.jaxpr.out_avals[0].dtype
-        if dtype == jnp.int32:
-            return Readout(0.0, tuple(digits.place_values(2).tolist()))
-        return Readout(0.0, (1.0,) * (1 + (dtype.itemsize == 8)))
+        return readout_of(self.function.dtype)
 
     def sound(self, block: Evaluated) -> jax.Array:
         return block.sound
@@ -91,7 +84,7 @@ class FunctionGibbs(WholeEnergy):
     name = "whole energy"
 
     def block_size(self, num_chains: int) -> int:
-        values = self.model.function.largest_array * self.model.most_values
+        values = self.function.largest_array * self.model.most_values
         return plain_block_size(num_chains, values)
 
     def step(self, block: Evaluated, beta: jax.Array, stream: Stream) -> Evaluated:
@@ -152,7 +145,7 @@ class FunctionSingleSite(FunctionMetropolis):
 @dataclass(frozen=True)
 class OwnProposal(FunctionMetropolis):
     name = "own proposal"
-    fault = "energy_fn was NaN or −∞, or was infinite at the start"
+    fault = "energy_fn was NaN or −∞, or +∞ at the start, or an integer in it passed 64 bits"
 
     def held(self, states: Any) -> Any:
         return jax.tree.map(lambda x, like: x.astype(like.dtype), states, self.model.state_like())
@@ -166,8 +159,8 @@ class OwnProposal(FunctionMetropolis):
     def propose(self, states: Any, stream: Stream) -> tuple[Any, jax.Array]:
         words = stream.words()
         keys = jax.random.wrap_key_data(jnp.stack(words[:2], 1), impl=KEY_TYPE)
-        proposed = jax.vmap(self.model.proposal.plain, (0, -1), -1)(keys, states)
+        proposed = jax.vmap(self.model.proposal.exact, (0, -1), -1)(keys, states)
         return proposed, fine_uniform(*words[2:])
 
     def lawful(self, energy: jax.Array) -> jax.Array:
-        return energy.astype(jnp.float32) > -jnp.inf  # +∞ marks a state that is never entered
+        return energy > -jnp.inf  # +∞ marks a state that is never entered

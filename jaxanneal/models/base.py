@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import checks
+from jaxanneal.functions import Traced
 from jaxanneal.models import frames
 from jaxanneal.storage import Storable
 
@@ -74,6 +75,22 @@ class Model(Storable, ABC):
     @abstractmethod
     def largest_change(self) -> float:
         """Δ: the largest change of energy in one move, or a bound on it; NaN if unknown."""
+
+    def state_bounds(self) -> tuple[int, int] | None:
+        """The least and the greatest number in any state, if those are known."""
+        return None
+
+    def probes(self) -> Any:
+        """A batch of states that is always the same, to try a function on."""
+        rng, (low, high) = np.random.default_rng(0), self.state_bounds() or (0, 1)
+        return jax.tree.map(
+            lambda like: rng.choice([low, high], (32, *like.shape)).astype(like.dtype),
+            self.state_like(),
+        )
+
+    def functions(self) -> list[Traced]:
+        """The user's functions in it, as jobs run them."""
+        return []
 
     def change_is_exact(self) -> bool:
         """Whether some move attains `largest_change`."""
@@ -210,6 +227,9 @@ class BinaryModel(ProductModel):
 
     def site_values(self) -> Sequence[Sequence[int]]:
         return np.broadcast_to(self.values, (self.num_sites, 2))  # type: ignore[return-value]
+
+    def state_bounds(self) -> tuple[int, int]:
+        return self.values
 
     def size_counts(self) -> dict[int, int]:
         return {2: self.num_sites}

@@ -10,8 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import checks, text
+from jaxanneal.functions import Traced
 from jaxanneal.models.base import Model, Reach
-from jaxanneal.models.user_function import UserFunction, batch_energy, traced_energy
+from jaxanneal.models.user_function import (
+    OVERFLOW_ADVICE,
+    UserFunction,
+    batch_energy,
+    traced_energy,
+)
 from jaxanneal.pytrees import pytree
 
 KEY_TYPE = "threefry2x32"  # of the keys that a proposal receives
@@ -40,7 +46,7 @@ def custom(
     if not jax.tree.leaves(state):
         raise ValueError("initial_state must hold at least one array")
     probe = jax.tree.map(lambda leaf: leaf[None], state)
-    function = traced_energy("energy_fn", energy_fn, probe)
+    function = traced_energy("energy_fn", energy_fn, (probe,), None)
     key = jax.eval_shape(lambda: jax.random.key(0, impl=KEY_TYPE))
     proposal, proposed = UserFunction.of("propose_fn", propose_fn, key, _like(state))
     if _describe(proposed) != _describe(state):
@@ -56,7 +62,9 @@ def custom(
         None if diameter is None else checks.integer("diameter", diameter, 1),
     )
     if not checks.is_traced(first := model.energy(state)) and not np.isfinite(first):
-        raise ValueError(f"energy_fn is {first} at initial_state, but an energy must be finite")
+        raise ValueError(
+            f"energy_fn is {first} at initial_state, but must be finite; {OVERFLOW_ADVICE}"
+        )
     return model
 
 
@@ -131,6 +139,14 @@ class Custom(Model):
             raise ValueError(f"{expected}, got {_describe(states)}")
         return states
 
+    def probes(self) -> Any:
+        """The proposals from the start."""
+        keys = jax.random.split(jax.random.key(0, impl=KEY_TYPE), 32)
+        return jax.vmap(self.proposal.exact, (0, None))(keys, self.initial_state)
+
+    def functions(self) -> list[Traced]:
+        return [self.function.exact, self.proposal.exact]
+
     def is_usable(self) -> bool:
         return self.function.is_usable
 
@@ -141,9 +157,7 @@ class Custom(Model):
         return False
 
     def typical_change(self) -> float:
-        keys = jax.random.split(jax.random.key(0, impl=KEY_TYPE), 32)
-        proposed = jax.vmap(self.proposal.plain, (0, None))(keys, self.initial_state)
-        return float(np.abs(self.energy(proposed) - self.energy(self.initial_state)).mean())
+        return float(np.abs(self.energy(self.probes()) - self.energy(self.initial_state)).mean())
 
     def reach(self) -> Reach | None:
         return None if self.diameter is None else Reach(None, self.diameter, exact=False)

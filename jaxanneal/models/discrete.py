@@ -10,16 +10,21 @@ import jax
 import numpy as np
 
 from jaxanneal import checks, limits, text
+from jaxanneal.functions import Traced
 from jaxanneal.models.base import CachedLeaves
 from jaxanneal.models.enumeration import enumerated_change, grid
 from jaxanneal.models.factors import Factors
-from jaxanneal.models.term_model import Agents
+from jaxanneal.models.term_model import Agents, random_states
 from jaxanneal.models.units import check_total
-from jaxanneal.models.user_function import UserFunction, batch_energy, traced_energy
+from jaxanneal.models.user_function import (
+    OVERFLOW_ADVICE,
+    UserFunction,
+    batch_energy,
+    traced_energy,
+)
 
 _MOST_TABULATED = 2**16  # states; a table is exact in float64, and far quicker than a function
 _MOST_ENUMERATED = 2**20  # states, to find Δ
-_PROBES = 32
 
 Term = tuple[Callable[[jax.Array, jax.Array], Any], Any]
 
@@ -33,7 +38,7 @@ def discrete(
     """A model whose site i takes the values 0, …, sizes[i] − 1.
 
     Args:
-        energy_fn: A JAX function from an int32 vector to a finite number. Or the local terms of
+        energy_fn: A JAX function from an integer vector to a finite number. Or the local terms of
             the energy, so that an update costs only the terms at its site: a list of pairs
             `(function, scopes)`, each adding Σ_t function(x[scopes[t]], t), where `scopes` is an
             integer array (terms, sites in a term).
@@ -49,8 +54,8 @@ def discrete(
         kinds = [_tabulated(f"energy_fn[{k}]", term, counts) for k, term in enumerate(energy_fn)]
         scopes, tables, extents = zip(*kinds, strict=True)
         return Factors(counts, scopes, tables, extents)
-    probes = _random_states(counts)
-    function = traced_energy("energy_fn", energy_fn, probes)  # type: ignore[arg-type]
+    probes = random_states(counts)
+    function = traced_energy("energy_fn", energy_fn, (probes,), (0, int(counts.max()) - 1))  # type: ignore[arg-type]
     model = Discrete(function, counts, int(counts.max()), delta)
     if function.is_traced:
         return model
@@ -69,16 +74,12 @@ def _whole_numbers(name: str, given: Any, least: int, most: int) -> np.ndarray:
     return array.astype(np.int32)
 
 
-def _random_states(sizes: np.ndarray) -> np.ndarray:
-    return np.random.default_rng(0).integers(0, sizes, (_PROBES, len(sizes)), np.int32)
-
-
 def _check_finite(name: str, energies: np.ndarray, states: np.ndarray) -> np.ndarray:
     if not (finite := np.isfinite(energies)).all():
         raise ValueError(
             f"{name} is {energies[finite.argmin()]} at "
             f"{checks.describe(states[finite.argmin()].tolist())}, but an energy must be finite: "
-            "give a forbidden state a large penalty"
+            f"give a forbidden state a large penalty; {OVERFLOW_ADVICE}"
         )
     check_total(energies)
     return energies
@@ -109,8 +110,9 @@ def _tabulated(name: str, term: Any, sizes: np.ndarray) -> tuple[Any, ...]:
         terms, chosen = np.divmod(entries.astype(np.int32), len(choices))
         return np.minimum(choices[chosen], sizes[scopes[terms]] - 1), terms
 
-    probes = arguments(np.random.default_rng(0).integers(entries, size=_PROBES))
-    function = traced_energy(name, term[0], *probes)
+    function = traced_energy(
+        name, term[0], arguments(np.arange(1)), (0, max(*extents, len(scopes)))
+    )
     if function.is_traced:
         raise TypeError(f"{name} must hold concrete numbers: build it outside jit and vmap")
     table = np.empty(entries)
@@ -143,6 +145,9 @@ class Discrete(CachedLeaves, Agents):
     def site_order(self) -> np.ndarray:
         return np.arange(self.num_sites)
 
+    def functions(self) -> list[Traced]:
+        return [self.function.exact]
+
     def is_usable(self) -> bool:
         return self.function.is_usable
 
@@ -164,9 +169,9 @@ class Discrete(CachedLeaves, Agents):
         return float(self._sampled_changes().mean())
 
     def _sampled_changes(self) -> np.ndarray:
-        states = _random_states(self.sizes)
-        moved, rows = states.copy(), np.arange(_PROBES)
-        sites = rows * self.num_sites // _PROBES
+        states = self.probes()
+        moved, rows = states.copy(), np.arange(len(states))
+        sites = rows * self.num_sites // len(states)
         moved[rows, sites] = (states[rows, sites] + 1) % self.sizes[sites]
         return np.abs(self.energy(moved) - self.energy(states))
 

@@ -1,6 +1,5 @@
 """Time-inhomogeneous Markov chains, given by their transition matrices."""
 
-import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal import checks, functions
+from jaxanneal.functions import Traced
 from jaxanneal.models.numbered import Numbered, check_energies, check_stochastic
 from jaxanneal.models.user_function import UserFunction
 
@@ -25,9 +25,7 @@ def markov_chain(matrix_fn: Callable[..., Any], energies: Any = None) -> "Markov
     """
     if not callable(matrix_fn):
         raise TypeError(f"matrix_fn must be a function n ↦ P_n, got {checks.describe(matrix_fn)}")
-    parameters = inspect.signature(matrix_fn).parameters.values()
-    required = [p for p in parameters if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
-    with_beta = len(required) > 1
+    with_beta = functions.required_arguments(matrix_fn) > 1
 
     def matrix(n: jax.Array, beta: jax.Array) -> jax.Array:
         return jnp.asarray(matrix_fn(n, beta) if with_beta else matrix_fn(n), float)
@@ -47,17 +45,19 @@ def markov_chain(matrix_fn: Callable[..., Any], energies: Any = None) -> "Markov
 
 def _traced(matrix: Callable[..., Any]) -> tuple[UserFunction, Any, bool]:
     """The function with n as an integer, which can index; or as a float if that overflows."""
-    beta = jax.ShapeDtypeStruct((), np.float32)
+    whole, beta = jax.ShapeDtypeStruct((), np.int64), jax.ShapeDtypeStruct((), np.float64)
+    function, result = UserFunction.widened("matrix_fn", matrix, (whole, beta), (1, 2**31))
+    if function.is_traced or not function.exact.program.is_wide:
+        return function, result, True
     steps = np.array([1, 2, 3, 2**11 + 1, 2**16 + 1, 2**24 - 1])
-    whole, result = UserFunction.of("matrix_fn", matrix, jax.ShapeDtypeStruct((), np.int32), beta)
-    refined = whole.refined(matrix, steps, np.ones(len(steps)), by_entry=True)
-    if refined is not whole or whole.is_traced:
-        return refined, result, True
+    narrow = functions.trace("matrix_fn", matrix, np.int32(1), np.float32(1))[0]
+    rough, fine = (form.on_batches(steps, np.ones(len(steps))) for form in (narrow, function.exact))
+    if np.allclose(rough, fine, rtol=0.01, atol=1e-32):
+        return function, result, True
     try:
-        real = UserFunction.of("matrix_fn", matrix, beta, beta)[0]  # as in 1 / n**2
+        return *UserFunction.widened("matrix_fn", matrix, (beta, beta), None), False  # for 1 / n**2
     except TypeError:
-        return whole, result, True
-    return real.refined(matrix, steps.astype(float), np.ones(len(steps))), result, False
+        return function, result, True
 
 
 def kuensch() -> "MarkovChain":
@@ -93,6 +93,9 @@ class MarkovChain(Numbered):
 
     def uses_beta(self) -> bool:
         return self.with_beta
+
+    def functions(self) -> list[Traced]:
+        return [] if self.function is None else [self.function.exact]
 
     def is_usable(self) -> bool:
         return self.function is None or self.function.is_usable

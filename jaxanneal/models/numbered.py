@@ -39,6 +39,9 @@ class Numbered(CachedLeaves, Model):
     def state_like(self) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((), jnp.int32)
 
+    def state_bounds(self) -> tuple[int, int]:
+        return 0, self.num_states - 1
+
     def check_states(self, name: str, states: Any) -> Any:
         if checks.is_traced(states):
             return jnp.asarray(states, jnp.int32)

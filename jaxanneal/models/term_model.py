@@ -18,6 +18,11 @@ from jaxanneal.models.local import LocalTerms
 _MOST_ENUMERATED = 2**26  # states × terms, to find Δ
 
 
+def random_states(sizes: np.ndarray) -> np.ndarray:
+    """Always the same few."""
+    return np.random.default_rng(0).integers(0, sizes, (32, len(sizes)), np.int32)
+
+
 class Categorical(ProductModel):
     """Site i takes the values 0, …, sizes[i] − 1."""
 
@@ -25,6 +30,12 @@ class Categorical(ProductModel):
 
     def site_values(self) -> Sequence[Sequence[int]]:
         return [range(size) for size in self.sizes.tolist()]
+
+    def state_bounds(self) -> tuple[int, int] | None:
+        return None if checks.is_traced(self.sizes) else (0, int(self.sizes.max(initial=1)) - 1)
+
+    def probes(self) -> np.ndarray:
+        return random_states(self.sizes)
 
     def chance_agreements(self) -> Any:
         return (1 / self.sizes).sum()

@@ -216,6 +216,12 @@ class Tour(CachedLeaves, Model):
     def state_like(self) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((self.num_cities,), jnp.int32)
 
+    def state_bounds(self) -> tuple[int, int]:
+        return 0, self.num_cities - 1
+
+    def probes(self) -> np.ndarray:
+        return np.random.default_rng(0).random((32, self.num_cities)).argsort().astype(np.int32)
+
     def check_states(self, name: str, states: Any) -> Any:
         traced = checks.is_traced(states)
         cities = states if traced else checks.real_array(name, states)

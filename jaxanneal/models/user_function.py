@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks, functions, storage
+from jaxanneal import checks, fingerprints, functions, storage, widening
+from jaxanneal.functions import Traced
 from jaxanneal.models.base import CachedLeaves
+
+OVERFLOW_ADVICE = "an integer that passes 64 bits makes it NaN, so compute such numbers as floats"
 
 
 @jax.tree_util.register_pytree_node_class
@@ -18,56 +20,48 @@ class UserFunction(CachedLeaves):
     """One that was loaded from a file says which function it was, but cannot run."""
 
     kind = "function"
-    _LEAVES = ("fingerprint", "_plain", "_precise")
+    _LEAVES = ("fingerprint", "_plain", "_exact")
     _STATIC = ("name",)
-    _plain: ClassVar[Any] = None
-    _precise: ClassVar[Any] = None  # the same in 64 bits, if it has such a form
+    _plain: ClassVar[Traced | None] = None  # as JAX traces it, for a user's own `jit`
+    _exact: ClassVar[Traced | None] = None  # as jobs run it
 
     name: str
     fingerprint: np.ndarray  # of the program and its numbers, the same in every process
 
     @staticmethod
     def of(role: str, function: Callable[..., Any], *examples: Any) -> tuple["UserFunction", Any]:
-        """`function` as it behaves now, and the shapes of its result; `role` is for errors."""
-        if not callable(function):
-            raise TypeError(f"{role} must be a function, got {checks.describe(function)}")
-        plain, result = functions.trace(role, function, *examples)
-        name = str(getattr(function, "__name__", "f")).replace("<lambda>", "f")
-        return UserFunction._holding(name, plain, None), result
+        """`function` as JAX traces it now, and the shapes of its result; `role` is for errors."""
+        plain, result = functions.trace(role, _callable(role, function), *examples)
+        return UserFunction._holding(function, plain, plain, [plain, None]), result
 
     @staticmethod
-    def _holding(name: str, plain: functions.Traced, precise: Any) -> "UserFunction":
-        numbers = [
-            jax.random.key_data(x) if jnp.issubdtype(x.dtype, jax.dtypes.prng_key) else x
-            for x in jax.tree.leaves((plain, precise))
-            if not checks.is_traced(x)
-        ]
-        programs = [traced.program.digest for traced in (plain, precise) if traced]
-        digest = np.frombuffer(bytes.fromhex(storage.digest([programs, numbers])), np.uint8)
-        made = UserFunction(name, digest)
-        vars(made).update(_plain=plain, _precise=precise)
-        return made
+    def widened(
+        role: str, function: Callable[..., Any], examples: Any, bounds: widening.Bounds
+    ) -> tuple["UserFunction", Any]:
+        """The same, with the values that NumPy would give in 64 bits wherever those can be had."""
+        exact, result = widening.trace(role, _callable(role, function), *examples, bounds=bounds)
+        if not functions.can_use_64_bits() or any(map(checks.is_traced, exact.constants)):
+            return UserFunction._holding(function, exact, exact, [exact, None]), result
+        narrow = jax.tree.map(_canonical, examples)
+        plain = functions.trace_or_none(
+            function, narrow
+        )  # a number such as 2**40 has no 32-bit form
+        with jax.enable_x64():
+            wide = functions.trace_or_none(function, examples)
+        wide = None if wide and functions.draws_random_numbers(wide.program.jaxpr) else wide
+        known_by = [plain, wide] if plain else [exact]
+        return UserFunction._holding(function, plain, exact, known_by), result
 
-    def refined(
-        self, function: Callable[..., Any], *probes: Any, by_entry: bool = False
+    @staticmethod
+    def _holding(
+        function: Callable[..., Any], plain: Traced | None, exact: Traced, known_by: list
     ) -> "UserFunction":
-        """With a 64-bit form too, if that agrees with this one on the batches `probes`.
-
-        It may not: a loop can insist on float32, and `jax.random` draws other numbers in 64 bits.
-        """
-        if self.is_traced:
-            return self
-        with jax.enable_x64(True):
-            examples = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), probes)
-            try:
-                precise = functions.trace(self.name, function, *examples)[0]
-            except (TypeError, ValueError):
-                return self
-        made = UserFunction._holding(self.name, self.plain, precise)
-        rough, fine = self.evaluate(*probes), made.evaluate(*probes)
-        with np.errstate(all="ignore"):
-            allowed = 0.01 * (np.abs(fine) + 1e-30 if by_entry else np.abs(fine).max())
-            return self if (np.abs(rough - fine) > allowed).any() else made
+        """Checkpoints hold the digest of `known_by`, so it must not follow how `exact` is made."""
+        programs = [traced.program.digest for traced in known_by if traced]
+        digest = storage.digest([programs, fingerprints.numbers_in(known_by)])
+        made = UserFunction(name_of(function), np.frombuffer(bytes.fromhex(digest), np.uint8))
+        vars(made).update(_plain=plain, _exact=exact)
+        return made
 
     def __reduce__(self) -> tuple[Any, ...]:
         # JAX cannot pickle a traced program, so a pickle keeps what a file keeps.
@@ -78,94 +72,70 @@ class UserFunction(CachedLeaves):
 
     @property
     def is_usable(self) -> bool:
-        return self._plain is not None
+        return self._exact is not None
 
     @property
-    def plain(self) -> functions.Traced:
-        """The function as chains run it."""
-        if not self.is_usable:
+    def exact(self) -> Traced:
+        if self._exact is None:
             raise ValueError(
                 f"this model was loaded from a file or a pickle, which cannot hold its function "
                 f"{self.name!r}: build the model again to use it"
             )
-        return self._plain
+        return self._exact
 
     @property
-    def largest_array(self) -> int:
-        """The size of the largest array that it takes, or makes at its top level."""
-        jaxpr = self.plain.program.jaxpr.jaxpr
-        arguments = jaxpr.invars[len(self.plain.constants) :] + [
-            v for equation in jaxpr.eqns for v in equation.outvars
-        ]
-        return max(int(np.prod(v.aval.shape)) for v in arguments)
+    def runnable(self) -> Traced:
+        """The best form that can run here. It may need `jax.enable_x64`."""
+        if functions.can_use_64_bits() or not self.exact.program.is_wide:
+            return self.exact.with_fresh_constants()
+        if self._plain is None:
+            raise TypeError(
+                f"the function {self.name!r} needs 64 bits, which your own jit does not have: "
+                "call it outside jit, or turn on jax_enable_x64"
+            )
+        return self._plain
 
     @property
     def is_traced(self) -> bool:
         """Whether it closes over values of an enclosing `jit` or `vmap`."""
-        return any(map(checks.is_traced, self.plain.constants))
+        return any(map(checks.is_traced, self.exact.constants))
 
     def __call__(self, *args: Any) -> Any:
-        """The function, in 64 bits where JAX has those turned on."""
-        return _call(self._best() if jax.enable_x64.value else self.plain, *args)
+        """The function in JAX's present mode."""
+        in_mode = self.runnable if jax.enable_x64.value or not self._plain else self._plain
+        with jax.enable_x64(functions.needs_64_bits(in_mode)):
+            return in_mode.converting(*args)
 
     def evaluate(self, *batches: Any) -> np.ndarray:
-        """Its values on batches of concrete arguments, as precisely as it can give them."""
-        count = len(jax.tree.leaves(batches)[0])
-        size = sum(np.size(leaf) for leaf in jax.tree.leaves(batches)) // max(count, 1)
-        # Batches of one width give a state the same bits in any company, and compile once.
-        width = int(np.clip(2**14 // max(size, 1), 1, 512))
-        results = []
-        with (
-            jax.ensure_compile_time_eval(),
-            jax.enable_x64(bool(self._precise or jax.enable_x64.value)),
-        ):
-            traced = jax.device_put(self._best())
-            for first in range(0, max(count, 1), width):
-                chosen = np.minimum(np.arange(first, first + width), count - 1)[: count * width]
-                part = jax.tree.map(lambda x, chosen=chosen: np.asarray(x)[chosen], batches)
-                results.append(_call_on_batch(traced, *part))
-            return np.concatenate(jax.device_get(results), dtype=np.float64)[:count]
-
-    def _best(self) -> functions.Traced:
-        if self._precise is None:
-            return self.plain
-        # Fresh arrays, since JAX may hold these ones rounded to 32 bits.
-        pairs = zip(self._precise.constants, self._precise.program.jaxpr.in_avals, strict=False)
-        constants = [
-            x if x.dtype == like.dtype and isinstance(x, jax.Array) else x.astype(like.dtype)
-            for x, like in pairs
-        ]
-        return functions.Traced(constants, self._precise.program)
+        """Its values in float64, on batches of concrete arguments."""
+        return self.exact.on_batches(*batches)
 
 
-def _call(traced: functions.Traced, *args: Any) -> Any:
-    wanted = traced.program.jaxpr.jaxpr.invars[len(traced.constants) :]
-    leaves = zip(jax.tree.leaves(args), wanted, strict=True)
-    return traced(
-        [
-            x if getattr(x, "dtype", None) == v.aval.dtype else jnp.asarray(x, v.aval.dtype)
-            for x, v in leaves
-        ]
-    )
+def name_of(function: Callable[..., Any]) -> str:
+    """What tables and plots call a function."""
+    return str(getattr(function, "__name__", "f")).replace("<lambda>", "f")
 
 
-@jax.jit
-def _call_on_batch(traced: functions.Traced, *batches: Any) -> Any:
-    return jax.vmap(lambda *args: _call(traced, *args))(*batches)
+def _callable(role: str, function: Any) -> Callable[..., Any]:
+    if not callable(function):
+        raise TypeError(f"{role} must be a function, got {checks.describe(function)}")
+    return function
 
 
-def traced_energy(role: str, function: Callable[..., Any], *probes: Any) -> UserFunction:
-    """A function that gives one real number, tried on the batches `probes`."""
+def _canonical(like: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(like.shape, jax.dtypes.canonicalize_dtype(like.dtype))
+
+
+def traced_energy(
+    role: str, function: Callable[..., Any], probes: tuple, bounds: widening.Bounds
+) -> UserFunction:
+    """A function that gives one real number from arguments like those in the batches `probes`."""
     examples = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), probes)
-    made, result = UserFunction.of(role, function, *examples)
+    made, result = UserFunction.widened(role, function, examples, bounds)
     if getattr(result, "shape", None) != () or result.dtype.kind == "c":
         found = jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", result)
         raise TypeError(f"{role} must return one real number, got {found}")
-    return (
-        made
-        if any(map(checks.is_traced, jax.tree.leaves(probes)))
-        else made.refined(function, *probes)
-    )
+    return made
 
 
 def batch_energy(function: UserFunction, states: Any, batch: tuple[int, ...]) -> Any:

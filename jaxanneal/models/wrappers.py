@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import checks, limits
+from jaxanneal.functions import Traced
 from jaxanneal.models.base import Model, ProductModel, Reach, check_model
 from jaxanneal.pytrees import STATIC, pytree
 
@@ -20,8 +21,14 @@ class Wrapper(Model):
     def kernels(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.model.kernels
 
+    def functions(self) -> list[Traced]:
+        return self.model.functions()
+
     def is_usable(self) -> bool:
         return self.model.is_usable()
+
+    def state_bounds(self) -> tuple[int, int] | None:
+        return self.model.state_bounds()
 
     def largest_change(self) -> float:
         return self.model.largest_change()
@@ -64,6 +71,12 @@ class Replicas(Wrapper):
             lambda x: jax.ShapeDtypeStruct((self.count, *x.shape), x.dtype), self.model.state_like()
         )
 
+    def probes(self) -> Any:
+        return jax.tree.map(
+            lambda x: np.stack([np.roll(x, k, 0) for k in range(self.count)], 1),
+            self.model.probes(),
+        )
+
     def check_states(self, name: str, states: Any) -> Any:
         states = self.model.check_states(name, states)
         if not (batch := self.model.batch_shape(states)):
@@ -100,6 +113,9 @@ class WithBest(Wrapper):
 
     def state_like(self) -> Any:
         return (self.model.state_like(),) * 2
+
+    def probes(self) -> Any:
+        return self.model.probes()
 
     def check_states(self, name: str, states: Any) -> Any:
         """A chain begins with its start as its best."""

@@ -8,10 +8,12 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from jaxanneal.chain import Process, Tally
-from jaxanneal.driver import hosts, memory
+from jaxanneal.chain import Process, Tally, total
+from jaxanneal.driver import hosts, memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.devices import Devices
+from jaxanneal.functions import needs_64_bits
+from jaxanneal.kernels.base import Readout
 from jaxanneal.kernels.randomness import Clock, seed_words
 from jaxanneal.runs import blocks
 from jaxanneal.runs.plan import Plan
@@ -74,6 +76,7 @@ class Ensemble:
         memory_limit: float | None,
     ) -> None:
         self.plan, self.num_steps, self.seed = plan, num_steps, saved.seed
+        scope.hold(jax.enable_x64(needs_64_bits(plan.process)))
         num_blocks = -(-plan.total_chains // plan.lanes)
         self.devices = Devices.visible(num_blocks, plan.process.kernel.splits)
         lanes = jax.ShapeDtypeStruct((plan.lanes,), np.uint32)
@@ -100,9 +103,11 @@ class Ensemble:
 
         cohorts = [Cohort(range(plan.total_chains))]
         if saved.stored is not None:
-            if saved.stored["readout"] != list(plan.readout.scales):
-                raise saved.refusal("its sums are in other units")
             cohorts = [Cohort(**fields) for fields in saved.stored["cohorts"]]
+            if jax.tree.leaves(block.chains.tally)[0].dtype == np.float64:
+                cohorts = [_in_float64(cohort, saved.stored["readout"]) for cohort in cohorts]
+            elif saved.stored["readout"] != list(plan.readout.scales):
+                raise saved.refusal("its sums are in other units")
         self.done = [cohort for cohort in cohorts if cohort.recorded == num_steps]
         self.waiting = cohorts[len(self.done) :]
         self.live: Cohort | None = None  # its states are in `waves`
@@ -219,6 +224,19 @@ class Ensemble:
         return blocks.Members(
             groups, indices, states, jax.tree.unflatten(self.tally_structure, tally)
         )
+
+
+def _in_float64(cohort: Cohort, scales: list[float]) -> Cohort:
+    """Format 1 held the values of every user's function in 32-bit parts."""
+    if cohort.tally is None or cohort.tally[0].dtype == np.float64:
+        return cohort
+    words, count = 2 if cohort.tally[0].dtype == np.uint32 else 3, len(scales)
+    parts = [tuple(cohort.tally[k * words :][:words]) for k in range(count)]
+    valid, *spread = cohort.tally[count * words :]
+    summed = total(Readout(0.0, tuple(scales)), tuple(parts), np.float64)
+    centre = [np.tensordot(scales, spread[:count], 1)] if spread else []
+    squares = [word.astype(np.float64) for word in spread[count:]]
+    return replace(cohort, tally=[summed, 0 * summed, 0 * summed, valid, *centre, *squares])
 
 
 def _bytes(tree: Any) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import checks, limits, storage
+from jaxanneal import checks, fingerprints, functions, limits, schedules, storage
 from jaxanneal.chain import Process, Spread
 from jaxanneal.functions import PerChain
 from jaxanneal.kernels.base import Readout
@@ -26,12 +26,14 @@ class Plan:
     kernel: str
     observable: Observable
     schedule: PerChain  # its mapped leaves have one entry for each group
-    built_in_schedule: bool
     num_groups: int
     num_chains: int
     initial_state: Any  # None, one state, one for each chain, or one for each group and chain
     burn_in: int | None
-    reports_states: bool = False
+    reports_states: bool
+    # The user's own functions, if any, by which a checkpoint knows the job.
+    given_observable: Any
+    given_schedule: Any
 
     @staticmethod
     def checked(
@@ -43,7 +45,7 @@ class Plan:
         num_chains: int,
         initial_state: Any,
         *,
-        built_in_schedule: bool = True,
+        given_schedule: Any = None,
         burn_in: int | None = None,
         reports_states: bool = False,
     ) -> "Plan":
@@ -71,13 +73,18 @@ class Plan:
             kernel,
             observed,
             padded,
-            built_in_schedule,
             num_groups,
             num_chains,
             initial_state,
             burn_in,
             reports_states,
+            observable if callable(observable) else None,
+            given_schedule,
         )
+
+    @property
+    def built_in_schedule(self) -> bool:
+        return self.given_schedule is None
 
     @property
     def total_chains(self) -> int:
@@ -135,16 +142,24 @@ class Plan:
 
     def settings(self) -> dict[str, Any]:
         """What the numbers depend on, for a checkpoint to compare."""
+        observable, schedule = self.given_observable, self.given_schedule
+        state, step = self.model.state_like(), (schedules.GAMMA, schedules.STEP)
+        cooling: Any = self.schedule
+        if schedule is not None:
+            cooling = functions.trace_or_none(schedule, step), self.schedule.leaves[-1]
+        running = self.model.functions(), self.observable.function, self.schedule
         return {
             "model": storage.digest(self.model),
             "kernel": self.kernel,
-            "observable": self.observable.built_in or _digest(self.observable.function),
-            "schedule": _digest(self.schedule),
+            "observable": self.observable.built_in
+            or fingerprints.of_traced(functions.trace_or_none(observable, (state,))),
+            "schedule": fingerprints.of_traced(cooling),
             "num_chains": self.num_chains,
             "initial_state": storage.digest(jax.tree.leaves(self.initial_state)),
             "burn_in": self.burn_in,
+            "functions": [
+                fingerprints.in_64_bits(observable, state),
+                fingerprints.in_64_bits(schedule, *step),
+                fingerprints.of_callbacks(running, self.model.probes),
+            ],
         }
-
-
-def _digest(function: Any) -> str:
-    return storage.digest([function.leaves, function.fingerprints()])

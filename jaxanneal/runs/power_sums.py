@@ -55,7 +55,10 @@ class PowerSums:
         where, arrays = slice(records[0], records[-1] + 1), self.arrays
         totals = chain.total(self.plan.readout, tally.sums, np.float64)
         if not np.isfinite(totals).all():
-            raise ValueError(f"the observable was NaN or infinite by step {self.steps[where][-1]}")
+            raise ValueError(
+                "the observable was NaN or infinite, or an integer in it passed 64 bits, "
+                f"by step {self.steps[where][-1]}"
+            )
         averages = totals / (self.unit * self.steps[where].reshape(-1, *[1] * (totals.ndim - 1)))
         groups, indices = np.divmod(np.arange(chains.start, chains.stop), self.plan.num_chains)
         arrays["pivot"][where][..., groups[indices == 0]] = averages[..., indices == 0]

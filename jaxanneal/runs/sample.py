@@ -139,7 +139,9 @@ class _ChainSums:
         where, scales = slice(chains.start, chains.stop), self.plan.readout.scales
         totals = chain.total(self.plan.readout, tally.sums, np.float64) / self.unit
         if not np.isfinite(totals).all():
-            raise ValueError("the observable was NaN or infinite")
+            raise ValueError(
+                "the observable was NaN or infinite, or an integer in it passed 64 bits"
+            )
         self.arrays["totals"][..., where, marks] = totals[..., None]
         self.arrays["squares"][..., where, marks] = sums.value(tally.squares, np.float64)[..., None]
         parts = zip(scales, tally.centre, strict=True)

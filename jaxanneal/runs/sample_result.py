@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from jaxanneal import checks, estimators, text
+from jaxanneal import checks, estimators, functions, text
 from jaxanneal.models.base import Model
 from jaxanneal.storage import FilePath, Storable
 from jaxanneal.tabular import Tabular, long_form
@@ -63,16 +63,27 @@ class SampleResult(Storable, Tabular):
             found.append(f"interrupted after {text.count(self.num_steps, 'counted step')}")
         return found
 
-    def jackknife(self, statistic: Callable[[np.ndarray], Any]) -> Estimate:
+    def jackknife(self, statistic: Callable[..., Any]) -> Estimate:
         """`statistic(mean)` at each β, with an error from leaving out chains in turn.
 
         This is for functions of several means, such as the Binder cumulant: with the observable
-        (m², m⁴), it is `result.jackknife(lambda mean: 1 - mean[1] / (3 * mean[0] ** 2))`.
+        (m², m⁴), it is `result.jackknife(lambda mean: 1 - mean[1] / (3 * mean[0] ** 2))`. A
+        function of two arguments receives β too, as a specific heat needs.
         """
         if not callable(statistic):
             raise TypeError(f"statistic must be a function, got {checks.describe(statistic)}")
+        betas = np.atleast_1d(self.beta)
         by_beta = self.chain_means if np.ndim(self.beta) else self.chain_means[None]
-        found = zip(*(_jackknife(statistic, means) for means in by_beta), strict=True)
+        if functions.required_arguments(statistic) > 1:
+            each = [lambda mean, beta=beta: statistic(mean, beta) for beta in betas]
+        elif len(betas) > 1 and _adds_an_axis(statistic, by_beta[0].mean(0), len(betas)):
+            raise ValueError(
+                f"statistic is called at one β at a time, but returns {len(betas)} values, as many "
+                "as there are β: write it as a function of (mean, beta)"
+            )
+        else:
+            each = [statistic] * len(betas)
+        found = zip(*map(_jackknife, each, by_beta), strict=True)
         return Estimate(*(np.array(part) if np.ndim(self.beta) else part[0] for part in found))
 
     def plot(
@@ -129,6 +140,16 @@ class SampleResult(Storable, Tabular):
                 text.table(["β", self.observable, "R-hat"], rows),
             ]
         )
+
+
+def _adds_an_axis(statistic: Callable[[np.ndarray], Any], mean: np.ndarray, length: int) -> bool:
+    """Whether the result has an axis of this length that does not come from `mean`."""
+    if length not in np.shape(statistic(mean)):
+        return False
+    try:
+        return length in np.shape(statistic(mean[(slice(1),) * mean.ndim]))
+    except (IndexError, ValueError):
+        return True
 
 
 def _jackknife(statistic: Callable[[np.ndarray], Any], chain_means: np.ndarray) -> Estimate:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -77,7 +78,7 @@ def gamma_sweep(
         cooling: Any = schedules.logarithmic(gammas, n0)
         gammas = cooling.gamma
     else:
-        traced = schedules.for_steps(schedule, num_steps, jax.ShapeDtypeStruct((), np.float32))
+        traced = schedules.for_steps(schedule, num_steps, schedules.GAMMA)
         cooling = jax.tree_util.Partial(_at_gamma, traced, gammas)
     plan = Plan.checked(
         model,
@@ -87,8 +88,11 @@ def gamma_sweep(
         gammas,
         num_chains,
         initial_state,
-        built_in_schedule=schedule is None,
+        given_schedule=schedule,
     )
+    if initial_state is not None:
+        first_beta = partial(schedules.first_of_sweep, gammas, n0, schedule)
+        schedules.warn_of_a_lost_start(plan.kernel, first_beta, stacklevel=3)
     size = len(gammas) * len(n) * math.prod(plan.observable.shape)
     checks.integer("gammas × record_at × the observable's size", size, 0, limits.RECORDED_VALUES)
 
@@ -125,7 +129,7 @@ def gamma_sweep(
         seed=saved.seed,
         interrupted=interrupted,
         observable_is_function=callable(observable),
-        observable_values=values_to_keep(model, observable),
+        observable_values=values_to_keep(model, plan.observable),
     )
 
 

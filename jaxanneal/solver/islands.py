@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxanneal.driver import scope
 from jaxanneal.driver.devices import Devices
+from jaxanneal.functions import needs_64_bits
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.best import keep_best
 from jaxanneal.kernels.randomness import U32, Clock, seed_words
@@ -45,6 +47,7 @@ class Islands:
     def __init__(self, kernel: Kernel, count: int, lanes: int, steps_per_sweep: int = 1) -> None:
         self.count, self.lanes, self.steps_per_sweep = count, lanes, steps_per_sweep
         self.devices = Devices.visible(count)
+        scope.hold(jax.enable_x64(needs_64_bits(kernel)))
         self.scales = np.array(kernel.readout().scales, np.float64)
         kernel, self.unit = _in_own_units(kernel)
         self.kernel = self.devices.replicate(keep_best(kernel))

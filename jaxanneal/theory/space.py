@@ -12,8 +12,8 @@ from jaxanneal.kernels.choose import check_kernel
 from jaxanneal.models.base import Model, ProductModel, check_model
 from jaxanneal.models.landscape import Landscape
 from jaxanneal.models.numbered import Numbered
-from jaxanneal.models.user_function import UserFunction
-from jaxanneal.observables import ObservableLike, check_observable
+from jaxanneal.models.user_function import OVERFLOW_ADVICE
+from jaxanneal.observables import Observable, ObservableLike, check_observable
 from jaxanneal.theory.ties import merge_ties
 
 MOST_STATES = 2**22  # of a law, which is one vector
@@ -120,19 +120,15 @@ class Space:
         """U on each state, with ties that rounding broke made whole."""
         return merge_ties(self.raw_energies)
 
-    def observe(self, observable: ObservableLike) -> np.ndarray:
+    def observe(self, observable: ObservableLike | Observable) -> np.ndarray:
         """f on each state in float64, shaped (state, *observable)."""
         if isinstance(observable, Table):
             return observable.values
         checked = check_observable(self.model, observable)
         size = self.size * math.prod(checked.shape)
         checks.integer("states × the observable's size", size, 0, MOST_TABLE_VALUES)
-        if callable(observable):
-            # JAX takes the mean of int32 in float32, and that of int64 in float64.
-            probes = self.states(np.random.default_rng(0).integers(self.size, size=32))
-            function = UserFunction.of("observable", observable, self.model.state_like())[0]
-            function = function.refined(observable, probes.astype(np.int64))
-            return self._table("the observable", function.evaluate, checked.shape)
+        if checked.function is not None:
+            return self._table("the observable", checked.function.whole.on_batches, checked.shape)
         match checked.built_in:
             case "energy":
                 return self.energies if self.has_energy else self.model.energies
@@ -152,5 +148,7 @@ class Space:
             table[first : first + at_once] = function(self.states(first + np.arange(at_once)))
         if (wrong := ~np.isfinite(table).reshape(self.size, -1).all(1)).any():
             state = self.states(np.flatnonzero(wrong)[:1])[0]
-            raise ValueError(f"{name} is NaN or infinite at the state {state.tolist()}")
+            raise ValueError(
+                f"{name} is NaN or infinite at the state {state.tolist()}; {OVERFLOW_ADVICE}"
+            )
         return table

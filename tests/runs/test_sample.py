@@ -118,3 +118,13 @@ def test_extreme_betas_weights_and_degrees_neither_overflow_nor_give_nan(weight,
 def test_a_jax_key_is_refused_as_a_seed():
     with pytest.raises(TypeError, match="seed must be an integer"):
         ja.sample(ja.lattice(3), 1, num_chains=2, num_steps=1, seed=jax.random.key(0))
+
+
+def test_a_statistic_gets_its_beta_and_never_all_of_them():
+    betas = np.array([0.1, 0.2, 0.3])
+    run = ja.sample(ja.lattice(3), betas, num_chains=64, num_steps=99, observable="state", seed=1)
+    np.testing.assert_allclose(run.jackknife(lambda m, b: b * m[0]).value, betas * run.mean[:, 0])
+    np.testing.assert_allclose(run.jackknife(lambda m: 2 * m).value, 2 * run.mean)
+    for statistic in (lambda m: betas * m[0], lambda m: m / betas):
+        with pytest.raises(ValueError, match=r"function of \(mean, beta\)"):
+            run.jackknife(statistic)

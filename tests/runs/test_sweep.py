@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -205,3 +206,21 @@ def test_a_bad_argument_is_named_before_anything_compiles(compilations, change, 
     with pytest.raises(error, match=message):
         sweep(**change)
     assert not compilations
+
+
+def test_a_start_that_the_first_sweep_erases_gets_a_warning(recwarn):
+    ring, options = ja.lattice(4), {"num_steps": 2, "initial_state": [1] * 4}
+    for call in [
+        lambda **more: ja.gamma_sweep(ring, 0.1, num_chains=8, **options, **more),
+        lambda **more: ja.exact.gamma_sweep(ring, 0.1, **options, **more),
+        lambda n0=0, **more: ja.anneal(
+            jax.random.key(0), ring, ja.schedules.logarithmic(0.1, n0), **options, **more
+        ),
+    ]:
+        with pytest.warns(UserWarning, match="the start has no effect") as caught:
+            call()
+        assert caught[0].filename == __file__
+        call(n0=1), call(kernel="metropolis")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="the start has no effect"):
+        ja.exact.gamma_sweep(ring, 0.1, schedule=lambda gamma, n: gamma * (n - 1), **options)

@@ -7,6 +7,7 @@ import signal
 from pathlib import Path
 from unittest import mock
 
+import jax.numpy as jnp
 import numpy as np
 
 import jaxanneal as ja
@@ -37,6 +38,20 @@ JOBS = {
     "algorithm1": lambda **more: ja.algorithm1(triangle(), 9, 0, max_steps=2**18, **RUN, **more),
     "solve": lambda **more: ja.solve(glass(), num_sweeps=3000, num_chains=1, seed=1, **more),
 }
+
+# Checkpoints that know a user's function by its trace, and hold sums of its values.
+PULLS, MANY = np.linspace(-1, 1, 20), RUN | {"num_chains": 32, "num_steps": 999}
+JOBS["observable"] = lambda **more: ja.gamma_sweep(
+    ja.lattice(4),
+    [0.1],
+    schedule=lambda gamma, n: gamma * jnp.log(n),
+    observable=lambda s: s.sum() ** np.array([2, 4]) * 2**20,
+    **MANY,
+    **more,
+)
+JOBS["energy"] = lambda **more: ja.sample(
+    ja.discrete(lambda x: x @ PULLS, [2] * 20), 1, burn_in=0, **MANY, **more
+)
 
 
 def one_of_each_kind():
