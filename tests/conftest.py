@@ -1,4 +1,5 @@
 import logging
+import math
 import signal
 
 import jax
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from jaxanneal import cli
+from jaxanneal.driver import scope
 from jaxanneal.runs.ensemble import Ensemble
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -42,9 +44,10 @@ def command(capsys, monkeypatch):
 
 
 @pytest.fixture
-def compilations():
+def compilations(monkeypatch):
     """A list that gains an entry for each program that XLA compiles."""
     compiled = []
+    monkeypatch.setattr(scope, "MOST_COMPILATIONS", math.inf)  # or a job might forget all programs
 
     class Listener(logging.Handler):
         def emit(self, record):

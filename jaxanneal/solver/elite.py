@@ -1,5 +1,6 @@
 """The best distinct states so far, with energies from the model's own numbers."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -63,6 +64,11 @@ class Elite:
         )
         self.energies = np.zeros(0)
         self.history: list[tuple[float, int, float]] = []
+        # The latest that `feasible` turned down, by which a checkpoint tells it from a laxer one.
+        state_size = sum(like.size for like in jax.tree.leaves(model.state_like()))
+        self.refused: deque[list[np.ndarray]] = deque(
+            maxlen=min(256, 2**22 // (state_size + 1) + 1)
+        )
 
     @property
     def energy(self) -> float:
@@ -127,6 +133,8 @@ class Elite:
         verdict = self.feasible(widened(take(states, index)))
         if verdict is None or np.size(verdict) != 1:
             raise TypeError(f"feasible must return True or False, got {checks.describe(verdict)}")
+        if not verdict:
+            self.refused.append(jax.tree.leaves(widened(take(states, index))))
         return bool(verdict)
 
     def snapshot(self) -> dict[str, Any]:
@@ -134,10 +142,16 @@ class Elite:
             "states": jax.tree.leaves(self.states),
             "energies": self.energies,
             "history": list(self.history),
+            "refused": list(map(np.stack, zip(*self.refused, strict=True))),
         }
 
     def restore(self, stored: dict[str, Any]) -> bool:
-        """Take up a snapshot, and say whether its states are still feasible."""
-        self.states = jax.tree.unflatten(jax.tree.structure(self.states), stored["states"])
+        """Take up a snapshot, and say whether `feasible` still judges its states alike."""
+        structure = jax.tree.structure(self.states)
+        if refused := stored.get("refused"):
+            states = jax.tree.unflatten(structure, refused)
+            if any(self._allows(states, k) for k in range(len(refused[0]))):
+                return False
+        self.states = jax.tree.unflatten(structure, stored["states"])
         self.energies, self.history = stored["energies"], stored["history"]
         return all(self._allows(self.states, k) for k in range(len(self.energies)))

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import checks, limits, storage
+from jaxanneal import checks, fingerprints, limits, storage
 from jaxanneal.driver import hosts, memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.devices import Devices
@@ -97,6 +97,10 @@ def solve(
             "model": storage.digest(model),
             "initial_state": storage.digest(given),
             "feasible": getattr(feasible, "__name__", feasible is not None),
+            "functions": [
+                feasible and fingerprints.of_python(feasible),
+                fingerprints.of_callbacks(model.functions(), model.probes),
+            ],
             "num_sweeps": num_sweeps,
             "num_chains": num_chains,
             "num_states": elite.size,
@@ -125,7 +129,7 @@ def solve(
         count = devices.blocks_per_wave * devices.waves_at_once if num_sweeps is None else 2
         count = count if num_chains is None else -(-num_chains // problem.lanes)
         if saved.stored and not elite.restore(saved.stored["elite"]):
-            raise saved.refusal("it holds states that are not feasible")
+            raise saved.refusal("its feasible judged some states otherwise")
         job = Search(*shared, num_islands=count, starts=starts, stored=saved.stored)
     interrupted = drive(job, saved, progress) == "interrupted"
     job.wind_up()

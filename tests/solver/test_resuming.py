@@ -64,7 +64,8 @@ def test_a_longer_time_limit_goes_on(tmp_path):
         ({"num_sweeps": 30}, "num_sweeps"),
         ({"seed": 2}, "seed differs"),
         ({"feasible": None}, "feasible differs"),
-        ({"feasible": lambda state: state[0] == -1}, "not feasible"),
+        ({"feasible": lambda state: state[0] == -1}, "other functions"),
+        ({"feasible": lambda s: s[0] >= -1}, "other functions"),
     ],
 )
 def test_another_runs_checkpoint_is_refused_and_untouched(change, cause, tmp_path):
@@ -75,3 +76,14 @@ def test_another_runs_checkpoint_is_refused_and_untouched(change, cause, tmp_pat
     with pytest.raises(ValueError, match=cause):
         ja.solve(**call | change, checkpoint=path)
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("changed", [{1, -1}, {-1}], ids=["laxer", "stricter"])
+def test_a_feasible_that_reads_changed_data_is_refused(changed, tmp_path):
+    def run(allowed):
+        options = {"num_sweeps": 20, "seed": 1, "checkpoint": tmp_path / "run.npz"}
+        return ja.solve(glass(250), feasible=lambda state: state[0] in allowed, **options)
+
+    assert run({1}).energy == run({1}).energy
+    with pytest.raises(ValueError, match="judged some states otherwise"):
+        run(changed)
