@@ -27,8 +27,8 @@ def is_plateau(couplings: scipy.sparse.csr_array, states: np.ndarray) -> bool:
     spins = as_spins(states)[:, :-1].astype(np.float64)
     if not has_fields(couplings):  # opposites are alike
         spins *= np.where(spins @ spins[0] < 0, -1, 1)[:, None]
-        return spins.var(0).mean() > 0.55
-    return spins.var(0).mean() > 0.55 * spins.var()
+        return spins.var(0).mean() > 0.55  # two families of chains give at most a half
+    return spins.var(0).mean() > 0.35 * spins.var()  # as a share of that of unrelated states
 
 
 def num_steps(size: int, sweeps: int) -> int:
@@ -45,7 +45,7 @@ def search(
     must_stop: Callable[[], bool],
 ) -> np.ndarray:
     """The lowest state of each walker. `couplings` are from `spin_couplings`."""
-    couplings = couplings / abs(couplings).max()
+    couplings = couplings / (abs(couplings).max() or 1)
     walkers, size = np.arange(WALKERS), states.shape[1]
     start = as_spins(states[walkers % len(states)])
     matrix = (2 * couplings[:-1, :-1]).astype(np.float32).toarray()
