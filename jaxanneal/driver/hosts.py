@@ -9,13 +9,15 @@ import io
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import numpy as np
 
 from jaxanneal import checks, storage
 
+P = ParamSpec("P")
 T = TypeVar("T")
 _MOST_VALUES = 3  # all exchanges have one shape, so that a failure can answer any of them
 _BYTES_AT_ONCE = 2**24
@@ -56,6 +58,18 @@ def together() -> Iterator[None]:
             error.known_to_all_hosts = True  # type: ignore[union-attr]
         raise
     greatest_over_hosts()
+
+
+def least_of_all(count: Callable[P, int]) -> Callable[P, int]:
+    """Makes `count` give all hosts the least of their answers, or an error that one of them met."""
+
+    @wraps(count)
+    def agreed(*args: P.args, **kwargs: P.kwargs) -> int:
+        with together():
+            own = count(*args, **kwargs)
+        return -int(*greatest_over_hosts(-own))
+
+    return agreed
 
 
 def from_first(find: Callable[[], T]) -> T:

@@ -14,6 +14,7 @@ _SMALL = 2**25  # so little that it is not worth asking
 _BUILDING_SITE, _BUILDING_EDGE = 60, 70  # bytes, at the peak of `build_tables`
 
 
+@hosts.least_of_all
 def waves_that_fit(
     devices: Devices,
     num_waves: int,
@@ -26,33 +27,6 @@ def waves_that_fit(
 
     `limit` caps the bytes on this host, and on each accelerator.
     """
-    with hosts.together():
-        here = _fitting_here(devices, num_waves, block_bytes, model_bytes, result_bytes, limit)
-    return -int(*hosts.greatest_over_hosts(-here))
-
-
-def check_tables(model: Model, limit: float | None) -> None:
-    """Refuse a model whose tables there is no room to build, before any of them is."""
-    while isinstance(model, Replicas | WithBest):
-        model = model.model
-    needed = 0
-    if isinstance(model, Quadratic) and "tables" not in vars(model):
-        needed = _BUILDING_SITE * model.num_sites + _BUILDING_EDGE * len(model.pairs)
-    if needed > _SMALL and needed > (room := min(_checked(limit), host_bytes())):
-        raise ValueError(
-            f"this job needs {_size(needed)} of memory to lay out its model, but there is "
-            f"{_size(room)}: {_way_out(limit, room)}"
-        )
-
-
-def _fitting_here(
-    devices: Devices,
-    num_waves: int,
-    block_bytes: int,
-    model_bytes: int,
-    result_bytes: int,
-    limit: float | None,
-) -> int:
     cap = _checked(limit)
     # CPU devices all draw on the host's memory.
     sharing = len(devices.mesh.local_devices) if devices.on_cpu else 1
@@ -75,6 +49,20 @@ def _fitting_here(
     held = int((room - fixed) // wave_bytes)
     # Each wave that is running takes its working copies. A batch of fewer runs fewer at once.
     return max(held - (_WORKING_COPIES - 1) * devices.waves_at_once, held // _WORKING_COPIES)
+
+
+def check_tables(model: Model, limit: float | None) -> None:
+    """Refuse a model whose tables there is no room to build, before any of them is."""
+    while isinstance(model, Replicas | WithBest):
+        model = model.model
+    needed = 0
+    if isinstance(model, Quadratic) and "tables" not in vars(model):
+        needed = _BUILDING_SITE * model.num_sites + _BUILDING_EDGE * len(model.pairs)
+    if needed > _SMALL and needed > (room := min(_checked(limit), host_bytes())):
+        raise ValueError(
+            f"this job needs {_size(needed)} of memory to lay out its model, but there is "
+            f"{_size(room)}: {_way_out(limit, room)}"
+        )
 
 
 def host_bytes() -> float:
