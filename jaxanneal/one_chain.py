@@ -11,6 +11,7 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 
 from jaxanneal import chain, checks, limits, schedules
+from jaxanneal.driver import scope
 from jaxanneal.functions import PerChain, can_use_64_bits, needs_64_bits
 from jaxanneal.kernels.base import widen
 from jaxanneal.kernels.choose import check_kernel, choose_kernel
@@ -29,6 +30,7 @@ class Chain(NamedTuple):
     averages: jax.Array  # A at each step of `record_at`
 
 
+@scope.local_job
 def anneal(
     key: jax.Array,
     model: Model,
@@ -74,7 +76,7 @@ def anneal(
         if batch := model.batch_shape(initial_state):
             raise ValueError(f"initial_state must be one state, got a batch of shape {batch}")
         if num_steps and isinstance(schedule, schedules.Logarithmic):
-            schedules.warn_of_a_lost_start(kernel, lambda: schedule.n0, stacklevel=2)
+            schedules.warn_of_a_lost_start(kernel, lambda: schedule.n0, stacklevel=3)
     stops = Clock.at(records if record_at is None else np.append(records, num_steps))
     functions = PerChain.of(schedule), observed
     form, key = (kernel, built_in, len(records)), _checked(key)
@@ -121,6 +123,7 @@ def _many(kernel: str, built_in: bool) -> Any:
     run = custom_vmap(partial(_run_blocks, kernel, built_in))
 
     @run.def_vmap
+    @scope.local_job
     def fold(size: int, batched: Any, model: Model, stops: Clock, batch: _Batch) -> Any:
         if any(jax.tree.leaves(batched[:2])):  # a model for each chain: nothing to share
 

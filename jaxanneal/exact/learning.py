@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal import checks
+from jaxanneal.driver import scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
 from jaxanneal.exact.learned import OBJECTIVES, LearnedSchedule
@@ -45,6 +46,7 @@ class Parameters(NamedTuple):
     free: Any
 
 
+@scope.job
 def best_schedule(
     model: Model,
     num_steps: int,
@@ -103,7 +105,7 @@ def best_schedule(
         lane = int(losses.argmin())
         betas = np.asarray(_betas(best, unit))[:, lane]
     if interrupted:
-        warnings.warn("interrupted: the schedule is the best so far", stacklevel=2)
+        warnings.warn("interrupted: the schedule is the best so far", stacklevel=3)
     offset = floor if objective == "energy" else 0.0
     rivals, fitted = descent.families
     geometric, logarithmic = np.split(rivals, [len(_GEOMETRIC)])

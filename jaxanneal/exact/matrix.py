@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import checks, storage, text
+from jaxanneal.driver import scope
 from jaxanneal.exact.steps import Step, step_of, terms_per_lane
 from jaxanneal.models.base import Model
 from jaxanneal.observables import ObservableLike
@@ -95,6 +96,7 @@ class Transition(storage.Storable):
         return f"{self._title()}, on {text.count(len(self.states), 'state')}\n{rows}"
 
 
+@scope.local_job
 def transition_matrix(
     model: Model, beta: float = 0, kernel: str | None = None, *, n: int | None = None
 ) -> Transition:
@@ -132,6 +134,7 @@ def _apply(step: Step, vectors: jax.Array, beta: Any, n: Any) -> jax.Array:
     return step(vectors[..., None], jnp.full(1, beta, float), jnp.int64(n))[..., 0]
 
 
+@scope.local_job
 def spectral_gap(model: Model, beta: Any, kernel: str | None = None) -> Any:
     """1 less the second largest modulus of an eigenvalue of P_β, for up to 2^20 states.
 

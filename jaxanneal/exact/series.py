@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxanneal import checks, schedules
+from jaxanneal.driver import scope
 from jaxanneal.exact.matrix import matrix_of
 from jaxanneal.exact.steps import step_of
 from jaxanneal.exact.sweep import betas_by_gamma
@@ -20,6 +21,7 @@ _MOST_STATES = 512  # a coefficient takes states³ operations
 _MOST_OPERATIONS = 2**38
 
 
+@scope.local_job
 def partial_sums(
     model: Model, schedule: Any = None, *, num_steps: int, kernel: str | None = None
 ) -> evidence.PartialSums:

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxanneal import checks, functions, limits, schedules
+from jaxanneal.driver import scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
 from jaxanneal.exact.curves import is_affordable
@@ -21,6 +22,7 @@ from jaxanneal.theory.constants import check_gammas, constants
 from jaxanneal.theory.space import Space
 
 
+@scope.job
 def gamma_sweep(
     model: Model,
     gammas: Any = None,
@@ -67,7 +69,7 @@ def gamma_sweep(
     if interrupted:
         reached = steps[np.isfinite(job.arrays["mean"]).any((0, 2))]
         n = n[n <= reached.max(initial=n[0])]
-        warnings.warn("interrupted: values that were not reached are NaN", stacklevel=2)
+        warnings.warn("interrupted: values that were not reached are NaN", stacklevel=3)
     arrays = {name: array[:, np.searchsorted(steps, n)] for name, array in job.arrays.items()}
     for name in ("mean", "variance", "expectation"):
         arrays[name] = arrays[name].reshape(len(gammas), len(n), *values.shape[1:])

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import checks
+from jaxanneal.driver import scope
 from jaxanneal.network.equation import prepare
 from jaxanneal.network.events import parse_events
 from jaxanneal.network.model import Network
@@ -29,6 +30,7 @@ class _Record(NamedTuple):
     lyapunov_rate: Any
 
 
+@scope.local_job
 def simulate(
     network: Network,
     initial_rates: Any,

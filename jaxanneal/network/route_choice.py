@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import checks, limits, storage, text
+from jaxanneal.driver import hosts, scope
 from jaxanneal.models.discrete import Discrete
 from jaxanneal.models.user_function import UserFunction
 from jaxanneal.network.candidates import least_energy
@@ -67,6 +68,7 @@ class RouteChoice(storage.Storable):
         return f"{quality}\n{self.optimum.summary(_MOST_SHOWN, route=routes)}"
 
 
+@scope.job
 def choose_routes(
     model: RouteModel,
     *,
@@ -89,7 +91,7 @@ def choose_routes(
         num_sweeps = checks.integer("num_sweeps", num_sweeps, 0, limits.STEPS)
     elif time_limit is None:
         num_sweeps = _SWEEPS if has_demand(model.first.problem) else _SWEEPS // 4
-    seed, agents = checks.seed(seed), _Agents.of(model)
+    seed, agents = hosts.shared_seed(seed), _Agents.of(model)
     if initial_state is not None:
         initial_state = model.check_states("initial_state", initial_state)[..., agents.flows]
     with jax.enable_x64():

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import checks, limits, text
+from jaxanneal.driver import scope
 from jaxanneal.models.discrete import Discrete
 from jaxanneal.models.enumeration import grid, spreads, strides_of
 from jaxanneal.models.user_function import UserFunction
@@ -109,6 +110,7 @@ class RouteModel(Discrete):
         routes = [own[number] for own, number in zip(self.candidates, state.tolist(), strict=True)]
         return replace(self.first, routes=routes)
 
+    @scope.local_job
     def energy(self, state: Any) -> Any:
         states = self.check_states("state", state)
         if checks.is_traced(states) or "first" not in vars(self):

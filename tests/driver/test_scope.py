@@ -13,8 +13,15 @@ import jaxanneal as ja
 from jaxanneal import storage
 from jaxanneal.dimod import SimulatedAnnealingSampler
 from jaxanneal.driver import devices, scope
+from jaxanneal.network.examples import example_scenario
 
 GLASS = ja.lattice((5, 7), np.random.default_rng(0).normal(size=(2, 5, 7)))
+COOLING = ja.schedules.logarithmic(0.1)
+ROUTES = [[[0], [1]], [[0], [1]]], ja.network.log_utility([1, 2]), ja.network.quadratic_cost()
+
+
+def anneal(key):
+    return ja.anneal(key, GLASS, COOLING, 5).state
 
 
 def reads(size):
@@ -30,10 +37,21 @@ JOBS = {
     "solve": lambda: ja.solve(GLASS, num_sweeps=20, seed=1).states,
     "dimod": lambda: reads(5),
     "exact": lambda: ja.exact.gamma_sweep(ja.lattice(4), [0.1, 0.2], num_steps=3),
+    "schedule": lambda: ja.exact.best_schedule(ja.lattice(4), 3, iterations=2),
+    "matrix": lambda: ja.exact.transition_matrix(ja.lattice(4), 0.3),
+    "gap": lambda: ja.exact.spectral_gap(ja.lattice(4), 0.3),
+    "sums": lambda: ja.exact.partial_sums(ja.lattice(4), COOLING, num_steps=10),
+    "anneal": lambda: jax.vmap(jax.jit(anneal))(jax.random.split(jax.random.key(0), 3)),
+    "optimum": lambda: ja.network.optimum(ja.network.example("example3")),
+    "simulate": lambda: example_scenario("example1").simulate(1.0),
+    "routes": lambda: ja.network.choose_routes(ja.network.RouteModel(*ROUTES), seed=1).state,
 }
 
 
-@pytest.mark.parametrize("name", JOBS)
+SLOW = {"simulate": pytest.mark.slow, "routes": pytest.mark.slow}
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=SLOW.get(name, ())) for name in JOBS])
 def test_debugging_settings_change_nothing(name):
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"), jax.disable_jit():
         devices._compiled.cache_clear()  # so that the job is traced here

@@ -62,6 +62,7 @@ def test_every_kernel_follows_the_exact_recursion_and_resumes(name, kernel, tmp_
     if name not in ("potts of 10", "table", "lattice"):  # these start as others do
         run(gammas, num_steps=20, record_at=[1, 3, 20], checkpoint=path)
         assert storage.digest(run(gammas, checkpoint=path)) == storage.digest(result)
+    path.unlink(missing_ok=True)
     result.save(path)
     loaded = ja.load(path)
     assert storage.digest(loaded) == storage.digest(result)

@@ -55,6 +55,7 @@ def test_each_replica_anneals_like_one_chain_and_resumes(tmp_path):
     assert result.constants.gamma0 == ja.constants(GLASS).gamma0 / 2
     run(20, checkpoint=path)
     assert storage.digest(run(40, checkpoint=path)) == storage.digest(result)
+    path.unlink()
     result.save(path)
     assert "in 2 replicas" in str(ja.load(path))
 
