@@ -122,6 +122,11 @@ def _put(tree: Any, sharding_of: Callable[[Any], NamedSharding]) -> Any:
         return jax.tree.map(local_parts, tree)
 
 
+def programs_made() -> int:
+    """A count that grows whenever `Devices.compiled` has no program for its arguments."""
+    return _compiled.cache_info().misses
+
+
 @cache
 def _mesh_of(*devices: Any) -> Mesh:
     return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
@@ -131,7 +136,7 @@ def _call(
     devices: Devices, function: Callable[[Any, Any], Any], donate: bool, shared: Any, wave: Any
 ) -> Any:
     leaves, structure = jax.tree.flatten((shared, wave))
-    shapes = tuple([getattr(leaf, "shape", ()) for leaf in leaves])
+    shapes = tuple([(getattr(x, "shape", ()), getattr(x, "dtype", "")) for x in leaves])
     with _looking_up:
         program = _compiled(devices, function, donate, (shapes, structure))
     return program(shared, wave)

@@ -3,7 +3,7 @@
 import math
 from time import monotonic
 
-from jaxanneal.driver.devices import greatest_over_hosts
+from jaxanneal.driver.hosts import greatest_over_hosts
 
 
 class Budget:
@@ -53,8 +53,8 @@ class Budget:
         return left
 
     def overdue(self) -> bool:
-        """Whether the deadline is well past, by this host's own clock."""
-        return monotonic() - self._began > 1.05 * self.deadline
+        """Whether the deadline is well past."""
+        return self.timed and self.now() > 1.05 * self.deadline
 
     def is_late(self) -> bool:
         """Whether the time has run out."""

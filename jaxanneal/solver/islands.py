@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxanneal.driver import scope
-from jaxanneal.driver.devices import Devices
+from jaxanneal.driver.devices import Devices, programs_made
 from jaxanneal.functions import needs_64_bits
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.best import keep_best
@@ -19,7 +19,6 @@ from jaxanneal.solver import population
 from jaxanneal.solver.population import InitialChains, Island, Schedule
 
 MOST_STAGES = 128
-_compiled_for: set[Any] = set()
 
 
 class Stage(NamedTuple):
@@ -61,14 +60,11 @@ class Islands:
         indices = np.arange(self.count * self.lanes, dtype=U32).reshape(self.count, self.lanes)
         states = jax.tree.map(lambda x: np.moveaxis(x[indices % len(x)], 1, -1), states)
         shared = self.kernel, seed_words(seed), U32(run)
-        start = self.devices.compiled(population.start)
+        start, before = self.devices.compiled(population.start), programs_made()
         self.waves = [start(shared, wave) for wave in self._scatter(InitialChains(indices, states))]
-        leaves, structure = jax.tree.flatten((self.kernel, states))
-        signature = self.devices, self.lanes, structure, *((x.shape, x.dtype) for x in leaves)
-        if is_new := signature not in _compiled_for:
+        if is_new := programs_made() > before:
             self.advance(0, [])
             self.observe()
-            _compiled_for.add(signature)
         return is_new
 
     def advance(self, sweeps_so_far: int, stages: Sequence[Stage]) -> None:

@@ -157,7 +157,7 @@ class Reduction:
             Elimination(self.kept[removed], scipy.sparse.csr_array(original, shape))
         )
         degrees = np.diff(rows.indptr)
-        stars = _triangles(rows[degrees <= 3]), _contractions(rows[degrees > 3])
+        stars = _triangles(rows[(degrees == 2) | (degrees == 3)]), _contractions(rows[degrees > 3])
         first, second, weights = map(np.concatenate, zip(*stars, strict=True))
         added = adjacency(size, np.stack([first, second], axis=1), weights)
         stay = np.delete(np.arange(size), removed)

@@ -10,6 +10,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import jaxanneal as ja
 from jaxanneal import storage
@@ -247,6 +248,11 @@ def test_a_large_odd_lattice_is_refused_within_the_memory_limit(job):
 def test_isolated_sites_cost_little_to_colour():
     pairs = np.array([[0, 1]], np.int32)
     assert peak_bytes(lambda: colour_graph(10**6, pairs)) < 32 * 10**6
+
+
+def test_isolated_sites_cost_a_search_little_more_than_its_result():
+    model = ja.maxcut(scipy.sparse.coo_array(([1.0], ([0], [1])), (10**6, 10**6)))
+    assert peak_bytes(lambda: ja.solve(model)) < 130 * 10**6
 
 
 def test_a_job_that_cannot_fit_says_what_it_needs_and_what_there_is(compilations):

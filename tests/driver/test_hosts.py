@@ -107,6 +107,14 @@ def reads():
     return found.states.tolist()
 
 @scene
+def fast_clock():
+    # Only host 1 is past the deadline, and yet both must stop asking at the same state.
+    asked = []
+    with patch("jaxanneal.solver.budget.monotonic", lambda: 1e3 * host * bool(asked)):
+        ja.solve(ja.lattice(5), time_limit=100, feasible=lambda state: asked.append(0) or False)
+    return len(asked)
+
+@scene
 def still_in_step():
     return storage.digest(sweep())
 
@@ -162,6 +170,10 @@ def test_a_failure_during_the_run_reaches_both(played):
 
 def test_ctrl_c_on_one_host_stops_both_at_one_step(played):
     assert played["ctrl_c"] == [[True, 16]] * 2
+
+
+def test_a_search_goes_by_the_clock_that_is_furthest_on(played):
+    assert played["fast_clock"] == [1, 1]
 
 
 def test_reads_stop_together_and_share_a_seed(played):
