@@ -17,6 +17,7 @@ def integer(name: str, value: Any, minimum: int = 0, maximum: int | None = None)
         is_key = str(getattr(value, "dtype", "")).startswith("key<")  # of jax.random
         if getattr(value, "shape", None) != () or is_key or is_traced(value):
             raise TypeError(f"{name} must be an integer, got {describe(value)}")
+        unmasked(name, value)
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or float(value) % 1 != 0:
         raise TypeError(f"{name} must be an integer, got {describe(value)}")
@@ -28,10 +29,23 @@ def integer(name: str, value: Any, minimum: int = 0, maximum: int | None = None)
     return whole
 
 
+def unmasked(name: str, value: Any) -> None:
+    """Refuse masked entries, since NumPy's conversions would bring back the numbers under them."""
+    if isinstance(value, list | tuple):
+        if any(
+            issubclass(kind, list | tuple | np.ma.MaskedArray) for kind in set(map(type, value))
+        ):
+            for item in value:
+                unmasked(name, item)
+    elif isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries: say what they are worth, as with .filled(0)")
+
+
 def real_array(name: str, value: Any) -> np.ndarray:
     """A float64 copy of an array of real numbers, which may hold NaN and infinities."""
     if is_traced(value):
         raise TypeError(f"{name} must hold concrete numbers: build it outside jit and vmap")
+    unmasked(name, value)
     try:
         array = np.asarray(value)
     except ValueError:

@@ -33,12 +33,15 @@ def constants(
     instance: models.Instance = None,
     maximize: models.Maximize = None,
     colors: models.Colors = None,
+    columns: models.Columns = None,
+    header: models.Header = None,
+    comments: models.Comments = None,
     as_json: common.Json = False,
 ) -> None:
     """Show which γ are safe: Gantert's thresholds and, for a small model, the sharp ones."""
     from jaxanneal.observables import check_observable
 
-    loaded = models.load_model(model, format, instance, maximize, colors)
+    loaded = models.load_model(model, format, instance, maximize, colors, columns, header, comments)
     laws = ja.constants(loaded, kernel)
     check_observable(loaded, observable)
     sharp, reason = None, None

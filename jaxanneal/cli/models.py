@@ -21,8 +21,8 @@ Format = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="gset, sparse, orlib, qbsolv, dimacs, tsplib, mtx, npy or csv; or what a matrix or "
-        "edge list stands for: maxcut, qubo, ising or tour. [default: from the file]",
+        help="gset, sparse, orlib, qbsolv, dimacs, tsplib, mtx, npy, bqm, csv or matrix; or what a "
+        "matrix or a list stands for: maxcut, qubo, ising or tour. [default: from the file]",
     ),
 ]
 Instance = Annotated[
@@ -35,6 +35,20 @@ Maximize = Annotated[
 Colors = Annotated[
     int | None, typer.Option(metavar="N", help="Colour the file's graph with this many colours.")
 ]
+Columns = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAMES",
+        help="The header's names for the two nodes and the weight; or source, target, weight or _ "
+        "for each column; or the arrays to read of an .npz file.",
+    ),
+]
+Header = Annotated[
+    bool | None, typer.Option("--header/--no-header", help="Whether a table's first row is one.")
+]
+Comments = Annotated[
+    bool | None, typer.Option("--comments/--no-comments", help="Whether # and % start comments.")
+]
 
 
 def load_model(
@@ -43,6 +57,9 @@ def load_model(
     instance: int | None = None,
     maximize: bool | None = None,
     colors: int | None = None,
+    columns: str | None = None,
+    header: bool | None = None,
+    comments: bool | None = None,
 ) -> "Model":
     """The model that `name` stands for. A file comes first; how it was read goes to stderr."""
     kind, _, sides = name.lower().partition(":")
@@ -50,11 +67,19 @@ def load_model(
         from jaxanneal.formats import read_with_report
 
         model, report = read_with_report(
-            name, format, instance=instance, maximize=maximize, colors=colors
+            name,
+            format,
+            instance=instance,
+            maximize=maximize,
+            colors=colors,
+            columns=columns,
+            header=header,
+            comments=comments,
         )
         print(text.printable(report), file=sys.stderr)
         return model
     options = {"--format": format, "--instance": instance, "--colors": colors}
+    options |= {"--columns": columns, "--header": header, "--comments": comments}
     given = [option for option, value in options.items() if value is not None]
     if given := given + ["--maximize"] * bool(maximize):
         raise ValueError(f"{given[0]} applies to files, but {name} is a built-in model")

@@ -39,6 +39,9 @@ def solve(
     instance: models.Instance = None,
     maximize: models.Maximize = None,
     colors: models.Colors = None,
+    columns: models.Columns = None,
+    header: models.Header = None,
+    comments: models.Comments = None,
     seed: common.Seed = None,
     out: common.Out = None,
     plot: common.Plot = None,
@@ -51,7 +54,7 @@ def solve(
     """
     common.prepare(model, checkpoint, out=out, plot=plot)
     result = ja.solve(
-        models.load_model(model, format, instance, maximize, colors),
+        models.load_model(model, format, instance, maximize, colors, columns, header, comments),
         time_limit=time_limit,
         target=target,
         num_sweeps=sweeps,

@@ -30,6 +30,9 @@ def sweep(
     instance: models.Instance = None,
     maximize: models.Maximize = None,
     colors: models.Colors = None,
+    columns: models.Columns = None,
+    header: models.Header = None,
+    comments: models.Comments = None,
     seed: common.Seed = None,
     out: common.Out = None,
     plot: common.Plot = None,
@@ -46,7 +49,7 @@ def sweep(
     values = None if gammas is None else common.numbers("--gammas", gammas)
     common.prepare(model, checkpoint, out=out, plot=plot, csv=csv)
     result = ja.gamma_sweep(
-        models.load_model(model, format, instance, maximize, colors),
+        models.load_model(model, format, instance, maximize, colors, columns, header, comments),
         values,
         num_chains=chains,
         num_steps=steps,

@@ -1,13 +1,14 @@
 """Files to models."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from jaxanneal import checks, limits, storage, text
-from jaxanneal.formats import detect, edge_list, matrices, numbered, tsplib
+from jaxanneal.formats import bqm, cells, detect, matrices, numbered, problems, table, tsplib
 from jaxanneal.formats.problems import Found, Request, pick_instance
 from jaxanneal.formats.source import Source
 from jaxanneal.models.base import Model
+from jaxanneal.models.columns import ROLES
 
 _TEXT_READERS: dict[str, Callable[[Source, Request], Found]] = {
     "gset": numbered.read_gset,
@@ -17,7 +18,8 @@ _TEXT_READERS: dict[str, Callable[[Source, Request], Found]] = {
     "dimacs": numbered.read_dimacs,
     "tsplib": tsplib.read_tsplib,
     "mtx": matrices.read_mtx,
-    "csv": edge_list.read_csv,
+    "csv": table.read_table,
+    "matrix": table.read_table,
 }
 
 
@@ -28,20 +30,37 @@ def read(
     instance: int | None = None,
     maximize: bool | None = None,
     colors: int | None = None,
+    columns: str | Sequence[str] | None = None,
+    header: bool | None = None,
+    comments: bool | None = None,
 ) -> Model:
     """The problem in a file. `model.objective(state)` and `model.labels` are in the file's terms.
 
     Args:
         path: The file.
         format: `"gset"`, `"sparse"`, `"orlib"`, `"qbsolv"`, `"dimacs"`, `"tsplib"`, `"mtx"`,
-            `"npy"` or `"csv"`; or what a matrix or an edge list stands for: `"maxcut"`, `"qubo"`,
-            `"ising"` or `"tour"`; or both, as in `"csv:qubo"`. By default the file decides, and
-            one that could be read in two ways is refused.
+            `"npy"`, `"bqm"`, `"csv"` or `"matrix"`; or what a matrix or a list stands for:
+            `"maxcut"`, `"qubo"`, `"ising"` or `"tour"`; or both, as in `"csv:qubo"`. By default
+            the file decides, and one that could be read in two ways is refused.
         instance: Which problem to read, from 1, if the file holds several.
         maximize: Whether to maximise the objective, in place of the format's usual sense.
         colors: Colour the file's graph with this many colours. DIMACS files need it.
+        columns: Which columns of a list hold the two nodes and the weight, by their names in the
+            header, as in `"Von,Nach,km"`; or what each column is, as in `"_,source,target"`, where
+            `_` is left out. Of an `.npz` file, the arrays to read.
+        header: Whether the first row of a table is a header, where that is in doubt.
+        comments: Whether `#` and `%` start comments, where they could be part of a name.
     """
-    return read_with_report(path, format, instance=instance, maximize=maximize, colors=colors)[0]
+    return read_with_report(
+        path,
+        format,
+        instance=instance,
+        maximize=maximize,
+        colors=colors,
+        columns=columns,
+        header=header,
+        comments=comments,
+    )[0]
 
 
 def read_with_report(
@@ -51,11 +70,17 @@ def read_with_report(
     instance: int | None = None,
     maximize: bool | None = None,
     colors: int | None = None,
+    columns: str | Sequence[str] | None = None,
+    header: bool | None = None,
+    comments: bool | None = None,
 ) -> tuple[Model, str]:
     """The model that `read` gives, and one line that says how the file was read."""
     path, (layout, problem) = Path(path), detect.split_format(format)
-    if maximize not in (None, True, False):
-        raise TypeError(f"maximize must be True, False or None, got {checks.describe(maximize)}")
+    for name, flag in {"maximize": maximize, "header": header, "comments": comments}.items():
+        if flag not in (None, True, False):
+            raise TypeError(f"{name} must be True, False or None, got {checks.describe(flag)}")
+    listed = columns.split(",") if isinstance(columns, str) else () if columns is None else columns
+    names = tuple(str(name).strip() for name in listed)
     if instance is not None:
         instance = checks.integer("instance", instance, 1)
     if colors is not None:
@@ -64,8 +89,10 @@ def read_with_report(
             raise ValueError(f"colors applies to graphs, not to the format {format!r}")
         problem = "colouring"
     try:
-        request = Request(problem, instance, maximize, colors, format is not None)
-        layout, found = _read(path, layout, request)
+        request = Request(
+            layout, problem, instance, maximize, colors, names, header, comments, format is not None
+        )
+        layout, found = _read(path, request)
     except ValueError as error:
         line = getattr(error, "line", None)
         raise ValueError(
@@ -76,7 +103,7 @@ def read_with_report(
     return found.model, text.printable(report)
 
 
-def _read(path: Path, layout: str | None, request: Request) -> tuple[str, Found]:
+def _read(path: Path, request: Request) -> tuple[str, Found]:
     size = path.stat().st_size
     if not path.is_file():
         raise ValueError("this is a directory, a pipe or a device, not a file")
@@ -84,12 +111,40 @@ def _read(path: Path, layout: str | None, request: Request) -> tuple[str, Found]
         raise ValueError(f"the file has {size:,} bytes, above the limit of {limits.FILE_BYTES:,}")
     if not size:
         raise ValueError("the file is empty")
-    if layout == "npy" or (detect.is_numpy(path) and layout is None):
-        return "npy", matrices.read_npy(path, request)
-    source = Source(path)
-    layout = layout or detect.text_format(path, source.text, request.problem)
+    packed = detect.packed_format(path)
+    if (layout := request.layout or packed) in ("npy", "bqm"):
+        _check_options(layout, request)
+        return layout, (matrices.read_npy if layout == "npy" else bqm.read_bqm)(path, request)
+    source = Source(path, request.comments is not False)
+    offset, vartype = source.stated(detect.OFFSET), source.stated(detect.VARTYPE)
+    if vartype:
+        # dimod's own reader of these lines passes over those it cannot parse, such as `0 1 1e-3`.
+        name = checks.choice("vartype", vartype[0].upper(), ["SPIN", "BINARY"])
+        request = request.settled("ising" if name == "SPIN" else "qubo", f"its vartype is {name}")
+        request = request._replace(columns=request.columns or ROLES, header=bool(request.header))
+    elif offset and request.problem != "ising":
+        request = request.settled("qubo", "it has an ObjectiveOffset")
+    if layout is None:
+        layout, is_bare = detect.text_format(path, source, request)
+        request = request._replace(is_bare=is_bare)
+    _check_options(layout, request._replace(columns=(), header=None) if vartype else request)
+    found = _TEXT_READERS[layout](source, request)
+    if offset:
+        found = problems.with_offset(
+            found, cells.read_weights([offset[0]], offset[1:], " ")[0].item()
+        )
+    return layout, found
+
+
+def _check_options(layout: str, request: Request) -> None:
+    """Refuse an option that this format would pass over."""
     if request.problem not in (None, *detect.FORMATS[layout]):
-        raise ValueError(f"a {layout} file holds no {request.problem} problem")
-    if layout != "orlib":
+        request._replace(layout=None).settled(detect.FORMATS[layout][0], f"its format is {layout}")
+    if request.columns and layout not in ("csv", "npy"):
+        raise ValueError(
+            f"a {layout} file has no columns to choose: leave out --columns (columns=)"
+        )
+    if request.header is not None and layout not in ("csv", "matrix"):
+        raise ValueError(f"a {layout} file leaves no doubt of its header: leave out that option")
+    if layout not in ("orlib", "npy"):
         pick_instance(request, 1)
-    return layout, _TEXT_READERS[layout](source, request)

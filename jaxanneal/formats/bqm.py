@@ -1,14 +1,21 @@
 """dimod's binary quadratic models, as ours."""
 
+import json
+import struct
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from jaxanneal.formats import problems
+from jaxanneal.formats.problems import Found, Request
 from jaxanneal.models import terms
 from jaxanneal.models.ising import from_couplings
 from jaxanneal.models.quadratic import BITS, SPINS, Quadratic
+
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RuntimeError)
 
 
 def is_bqm(value: Any) -> bool:
@@ -46,6 +53,38 @@ def from_bqm(bqm: Any, labels: Sequence[Hashable] | None = None) -> Quadratic:
     for array in arrays:
         array.setflags(write=False)
     return Quadratic(*arrays, offset, values, labels, (len(labels),))
+
+
+def read_bqm(path: Path, request: Request) -> Found:
+    """What `bqm.to_file()` wrote, or the JSON of `bqm.to_serializable()`."""
+    try:
+        import dimod
+    except ImportError:
+        raise ValueError("dimod's files need dimod: pip install 'jaxanneal[dimod]'") from None
+    content = path.read_bytes()
+    try:
+        if content.startswith(b"DIMOD"):
+            bqm = dimod.BinaryQuadraticModel.from_file(content)
+        else:
+            bqm = dimod.BinaryQuadraticModel.from_serializable(_checked(json.loads(content)))
+    except (*_DAMAGE, struct.error) as error:
+        cause = f"{type(error).__name__}: {error!s:.200}"
+        raise ValueError(
+            f"this is not a sound binary quadratic model of dimod's ({cause})"
+        ) from None
+    problem = "ising" if bqm.vartype is dimod.SPIN else "qubo"
+    request.settled(problem, f"its variables are {bqm.vartype.name}")
+    return problems.of_model(from_bqm(bqm), request.sense(False), "the energy")
+
+
+def _checked(document: dict[str, Any]) -> dict[str, Any]:
+    """dimod trusts the indices, and makes room for the largest."""
+    if document["type"] != "BinaryQuadraticModel":
+        raise ValueError(f"it holds a {document['type']}")
+    ends, size = document["quadratic_head"] + document["quadratic_tail"], document["num_variables"]
+    if size != len(document["linear_biases"]) or not all(0 <= end < size for end in ends):
+        raise ValueError("its biases do not fit its variables")
+    return document
 
 
 def _check_finite(biases: np.ndarray, name_of: Callable[[Any], Hashable]) -> None:

@@ -3,10 +3,11 @@
 import contextlib
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -33,23 +34,40 @@ class Sheet(NamedTuple):
 
 
 def read_sheet(content: str) -> Sheet:
-    """The rows that hold anything, without empty columns and without empty cells at their ends."""
-    # Comments, and Excel's `sep=;`, stand only at the top: further down, a name may start with #.
-    top = re.match(r"(?:\s*\n|[#%][^\S\n].*+|\"?sep=.\"?\n)*+", content, re.IGNORECASE)
+    """The rows that hold anything, without the empty cells at their ends."""
+    top = re.match(r"(?:\s*\n|\"?sep=.\"?\n)*+", content, re.IGNORECASE)  # Excel's `sep=;`
     start = top.end() if top else 0
     separator = _separator(content[start : start + 2**16])
     rows = _rows(content[start:], separator, content.count("\n", 0, start))
     sample = list(islice(rows, _SAMPLE))
-    filled = {
-        at for _, row in sample if len(row) > 1 for at, cell in enumerate(row) if cell.strip()
-    }
-    if len(filled) <= max(filled, default=-1):
-        rows = (
-            (line, [cell for at, cell in enumerate(row) if at in filled or cell.strip()])
-            for line, row in chain(sample, rows)
-        )
-        sample = list(islice(rows, _SAMPLE))
+    # A block of fields `i h`, which names no node twice, may stand above the rows `i j J`.
+    while more := _could_be_fields(sample[-_SAMPLE:][1:]) and list(islice(rows, _SAMPLE)):
+        sample += more
     return Sheet(separator, sample, rows)
+
+
+def _could_be_fields(rows: list[Row]) -> bool:
+    return len({pair[0] for _, row in rows if len(pair := filled(row)) == 2}) > _SAMPLE - 10
+
+
+def filled(row: list[str]) -> list[str]:
+    """The cells that are not empty."""
+    return [word for cell in row if (word := cell.strip())]
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number, with either decimal mark."""
+    return not (math.isnan(_number(cell)) and math.isnan(_number(cell.translate(_SWAP_MARKS))))
+
+
+def could_be_weight(cell: str) -> bool:
+    """Whether a cell is a number, or an attempt at one, such as `$5` or `n/a`."""
+    return bool(re.match(rf"\W*{NUMBER}", cell) or NO_VALUE.fullmatch(cell.strip()))
+
+
+def counts_from_zero(row: list[str]) -> bool:
+    """Whether these are the names that pandas gives to columns that have none."""
+    return row == [str(at) for at in range(len(row))]
 
 
 def _separator(head: str) -> str:

@@ -1,166 +1,308 @@
-"""CSV edge lists with named nodes."""
+"""Rows `source, target, weight`: what each column holds, the line of counts, and rows of fields."""
 
 import re
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal import checks, limits, text
 from jaxanneal.formats import cells, problems
-from jaxanneal.formats.cells import Row
+from jaxanneal.formats.cells import Row, Sheet, filled, is_number
 from jaxanneal.formats.problems import Found, Request
-from jaxanneal.formats.source import NUMBER, Malformed, Source
+from jaxanneal.formats.source import Malformed
+from jaxanneal.models.columns import ROLES, UNUSED, bare, roles_of
 from jaxanneal.models.terms import Couplings
-from jaxanneal.models.tour import tour_of_pairs
 
-_END_NAMES = [
-    *(("source", "target"), ("source", "destination"), ("src", "dst"), ("from", "to")),
-    *(("origin", "destination"), ("node1", "node2"), ("nodea", "nodeb"), ("vertex1", "vertex2")),
-    *(("fromnodeid", "tonodeid"), ("start", "end"), ("tail", "head"), ("row", "col")),
-    *(("row", "column"), ("u", "v"), ("i", "j")),
-]
-_WEIGHT_NAMES = ["weight", "w", "value", "cost", "distance", "coupling", "bias", "length"]
-_ROW_NUMBER_NAMES = ["", "id", "index", "unnamed0"]
 _PLACE_NAMES = [{"x", "y"}, {"lat", "lon"}, {"lat", "lng"}, {"latitude", "longitude"}]
-_IN_DOUBT = "could be a header or an edge: start the file with the row source,target"
+_SAY_HEADER = "give --header (header=True) or --no-header (header=False)"
 
 
 class Columns(NamedTuple):
-    first: int
-    second: int
-    weight: int | None
-    width: int
+    roles: list[str | None]  # None for a column that must hold no numbers
     header: Row | None
 
 
-def read_csv(source: Source, request: Request) -> Found:
-    """Rows `source, target, weight`. The header and the weight may be left out."""
-    sheet = cells.read_sheet(source.text)
-    columns, sample = _columns(sheet.sample)
-    lines, nodes, pairs, written = _collect(chain(sample, sheet.rest), columns)
-    labels, pairs = cells.read_nodes(nodes, pairs, lines, refuse_lookalikes=not request.has_format)
-    entries = Couplings(labels, pairs, np.ones(len(lines)))
-    notes = [f"separated by {cells.SEPARATORS[sheet.separator]}"]
-    notes.append(_header_note(columns, entries, lines[0]))
-    if columns.weight is None:
-        notes.append("every weight 1")
-    else:
-        weights, decimal_commas = cells.read_weights(written, lines, sheet.separator)
+class Listed(NamedTuple):
+    """The rows, as they are written."""
+
+    lines: Sequence[int]
+    nodes: list[str]  # each once
+    pairs: np.ndarray  # positions in `nodes`
+    weights: list[str]
+    fields: list[int]  # which rows are `i h`, and so stand here as `i i h`
+
+
+def read_edges(sheet: Sheet, width: int, request: Request) -> Found:
+    """The list in a sheet without its title. Header, counts and weights may be left out."""
+    sample, counts = sheet.sample, None
+    if _is_count_line(sample, width, request):
+        counts, sample, request = sample[0], sample[1:], request._replace(header=None)
+    columns = _columns(sample, width, request)
+    rows = chain(sample[bool(columns.header) :], sheet.rest)
+    listed = _collect(rows, columns, request)
+    labels, pairs = cells.read_nodes(*listed[1:3], listed.lines, not request.has_format)
+    entries, notes = Couplings(labels, pairs, np.ones(len(pairs))), ["no header"]
+    if columns.header:
+        names = dict(zip(columns.roles, columns.header[1], strict=False))
+        used = [checks.describe(names.get(role, "").strip()) for role in ROLES if role in names]
+        notes = [f"columns {', '.join(used)}"]
+    if request.header is None and not counts:
+        _check_first_row(sample[0], columns, entries, sheet.separator, request)
+    if not columns.header and not request.columns:
+        _check_nodes(listed, entries, columns)
+    if listed.weights:
+        weights, decimal_commas = cells.read_weights(listed.weights, listed.lines, sheet.separator)
         entries = entries._replace(weights=weights)
         notes += ["decimal commas"] * decimal_commas
-    problems.check_settled(entries, request)
-    if request.problem == "tour":
-        return problems.of_tour(tour_of_pairs(entries), request).noting(*notes)
-    if request.problem in ("qubo", "ising"):
-        return problems.of_entries(entries, request).noting(*notes, *problems.repeats(entries))
-    edges, merges = problems.each_pair_once(entries)
-    return problems.of_graph(edges, request).noting(*notes, *merges)
+    else:
+        notes.append("every weight 1")
+    if listed.fields:
+        _check_fields(listed, entries, request)
+        notes.append(f"{text.count(len(listed.fields), 'row')} `i h`")
+    if counts:
+        entries = _counted(counts, entries, len(listed.fields))
+        notes.append(f"counts on line {counts[0]}")
+        is_biq_mac = len(counts[1]) > 1 and sheet.separator in " \t" and 0 not in entries.labels
+        if is_biq_mac and request.problem == "qubo" and not request.layout and not listed.fields:
+            raise ValueError(
+                "in Biq Mac's files, which look like this, a line `i j w` counts twice: "
+                "choose with --format (format=) sparse or csv:qubo, where it counts once"
+            )
+    return problems.of_list(entries, request).noting(*notes)
 
 
-def _names(row: list[str]) -> list[str]:
-    return [re.sub(r"[\W_]", "", cell.lower()) for cell in row]
+def names_columns(row: list[str], request: Request) -> bool:
+    """Whether `row` is a header in which we, or the user, know the columns of the nodes."""
+    is_named = bool(request.columns) and {*request.columns} <= {*filled(row)}
+    return request.header is not False and (is_named or "source" in roles_of(row))
 
 
-def _ends(names: list[str]) -> list[int] | None:
-    return next(([*map(names.index, pair)] for pair in _END_NAMES if {*pair} <= {*names}), None)
+def _is_count_line(sample: list[Row], width: int, request: Request) -> bool:
+    """Whether the first row is `n`, `n m` or `n n m`. Above rows `i h`, it may be one of them."""
+    words = filled(sample[0][1])
+    if not all(re.fullmatch("[0-9]{1,30}", word) for word in words) or request.header is False:
+        return False
+    if len(words) >= width or sample[0][1][0].strip() == "":
+        return bool(request.header) and not cells.counts_from_zero(words) and len(sample) > 1
+    others = [row for _, written in sample[1:] if len(row := filled(written)) == 2 < width]
+    nodes = [int(row[0]) for row in others if re.fullmatch("[0-9]{1,30}", row[0])]
+    return len(words) == 1 or (len(words) == 2 and int(words[0]) >= max(nodes, default=0))
 
 
-def _could_be_weight(cell: str) -> bool:
-    return bool(re.match(rf"\W*{NUMBER}", cell) or cells.NO_VALUE.fullmatch(cell.strip()))
+def _columns(sample: list[Row], width: int, request: Request) -> Columns:
+    """What each column holds. Only the user can give a role to a name that we do not know."""
+    if not sample:
+        raise ValueError("there is a header, but no edge")
+    line, top = sample[0]
+    words, has_header = filled(top), request.header
+    is_unnamed = cells.counts_from_zero(words) and len(words) > 1
+    if has_header is None:
+        is_worded = len(words) >= width > 2 and not any(map(cells.could_be_weight, words[2:]))
+        is_indexed = is_unnamed and not top[0].strip() and len(words) < width
+        if request.columns and not is_indexed:  # the last columns may hold words in every row
+            is_worded = is_worded and not any(map(is_number, words))
+            is_worded &= any(is_number(cell) for _, row in sample[1:2] for cell in row)
+        has_header = names_columns(top, request) or is_worded or is_indexed
+        has_header |= width > 3 and len(words) == width - 1 and not any(map(is_number, words))
+    body = [row for _, row in sample[has_header:] if len(filled(row)) >= min(width, 3)]
+    body = body or [row for _, row in sample[has_header:]] or [top]
+    taken = sorted({at for row in body for at, cell in enumerate(row) if cell.strip()})
+    roles: list[str | None] = [None] * max(taken[-1] + 1, len(top) * has_header)
+    names = [cell.strip() for cell in top] if has_header else []
+    if request.columns:
+        _assign(roles, names, taken, request.columns, line)
+    elif has_header and "source" in roles_of(top):
+        roles[: len(top)] = roles_of(top)
+    elif has_header and not is_unnamed and not (request.header and width == 2):
+        if any(place <= {*map(bare, top)} for place in _PLACE_NAMES):
+            raise Malformed("these are places, not edges: pass them to ja.tour(coordinates=)", line)
+        known = roles_of(top) + roles
+        free = [at for at in taken if not known[at]]
+        for at, role in zip(free, ROLES[: 2 if "weight" in known else 3], strict=False):
+            known[at] = role
+        cause = f"nothing says which of {checks.describe(words)} are the nodes and the weight"
+        raise Malformed(f"{cause}: {_say_columns(known[: len(roles)])}", line)
+    else:
+        if has_header and not top[0].strip() and taken[0] == 0:
+            roles[taken.pop(0)] = UNUSED
+        for at, role in zip(taken, ROLES[:width], strict=False):
+            roles[at] = role
+        if width - (UNUSED in roles) > 3:
+            cause = f"{width} columns are no square matrix, and no header names them"
+            raise Malformed(f"{cause}: {_say_columns(roles)}", line)
+        roles = roles[: max(at for at, role in enumerate(roles) if role) + 1]
+    return Columns(roles, sample[0] if has_header else None)
 
 
-def _columns(sample: list[Row]) -> tuple[Columns, list[Row]]:
-    """What each column holds, and the rows below the title and the header."""
-    widths = Counter(len(row) for _, row in reversed(sample) if len(row) > 1)
-    if not widths:
-        raise ValueError("expected rows `source, target, weight`, but no row has two cells")
-    width = widths.most_common(1)[0][0]
-    top = next(at for at, (_, row) in enumerate(sample) if len(row) >= width)
-    for at, (_, row) in enumerate(sample[top:], top):  # a title may be as wide as the table
-        if width == 2 or _could_be_weight(row[-1]):
-            break
-        if _ends(names := _names(row)) and {*names} & {*_WEIGHT_NAMES}:
-            top = at
-            break
-    line, row = sample[top]
-    if not _could_be_weight(row[-1]) and (width > 2 or _ends(_names(row))):
-        return _named_columns(sample[top], sample[top + 1 :]), sample[top + 1 :]
-    if width > 3:
-        raise Malformed(f"{width} columns need a header that names source, target and weight", line)
-    first = next(at for at, (_, row) in enumerate(sample) if len(row) > 1)
-    return Columns(0, 1, 2 if width == 3 else None, width, None), sample[first:]
+def _assign(
+    roles: list[str | None], names: list[str], taken: list[int], given: Sequence[str], line: int
+) -> None:
+    """Follow the user's `columns`: two or three of the header's names, or a role for each."""
+    roles[:] = [UNUSED] * len(roles)
+    if len(given) in (2, 3) and len({*given}) == len(given) and all(map(names.count, given)):
+        for name, role in zip(given, ROLES, strict=False):
+            roles[names.index(name)] = role
+        return
+    meant = [
+        UNUSED if name == UNUSED else role
+        for name, role in zip(given, roles_of(given), strict=True)
+    ]
+    places = range(len(roles)) if len(given) == len(roles) else taken
+    if None in meant or "source" not in meant or len(given) != len(places):
+        raise Malformed(
+            f"columns must be two or three names from the header, or one of source, target, weight "
+            f"and _ for each of the {len(taken)} columns, got {checks.describe(list(given))}",
+            line,
+        )
+    for at, meaning in zip(places, meant, strict=True):
+        roles[at] = meaning
 
 
-def _named_columns(header: Row, rows: list[Row]) -> Columns:
-    line, names = header[0], _names(header[1])
-    ends, weights = _ends(names), [names.index(name) for name in _WEIGHT_NAMES if name in names][:1]
-    if not ends and not weights and any(place <= {*names} for place in _PLACE_NAMES):
-        raise Malformed("these are places, not edges: pass them to ja.tour(coordinates=)", line)
-    numbers_rows = len(names) > 2 and names[0] in _ROW_NUMBER_NAMES
-    others = [at for at in range(numbers_rows, len(names)) if at not in (*weights, *(ends or ()))]
-    if ends is None:
-        if len(others) not in (2, 3 - len(weights)):
-            raise Malformed("name the columns source, target and weight", line)
-        ends, others = others[:2], others[2:]
-    else:  # a column of words, such as a type or a label, holds no weights
-        others = [
-            at
-            for at in others
-            if names[at] not in _ROW_NUMBER_NAMES
-            and any(re.search(r"\d", cell) for _, row in rows for cell in row[at : at + 1])
-        ]
-    if not weights and len(others) > 1:
-        found = checks.describe([header[1][at] for at in others])
-        raise Malformed(f"any of the columns {found} could hold the weights: name one weight", line)
-    return Columns(ends[0], ends[1], next(iter(weights + others), None), len(names), header)
+def _say_columns(*choices: Sequence[str | None]) -> str:
+    listed = " or ".join(",".join(role or UNUSED for role in roles) for roles in choices)
+    example = listed if len(listed) < 200 else "source,target,weight,_,…"
+    return f"say what each column is, as in --columns (columns=) {example}"
 
 
-def _collect(
-    rows: Iterable[Row], columns: Columns
-) -> tuple[Sequence[int], list[str], np.ndarray, list[str]]:
-    """The edges' lines, the distinct nodes as written, the edges' ends, and the weights' cells."""
-    first, second, weight, width, header = columns
-    needed = max(first, second, weight or 0) + 1
-    repeated_header = header[1] if header and weight is not None else None
-    lines, ends, weights = array("q"), array("i"), []
+def _collect(rows: Iterable[Row], columns: Columns, request: Request) -> Listed:
+    roles, header = columns
+    first, second = roles.index("source"), roles.index("target")
+    weight = roles.index("weight") if "weight" in roles else None
+    needed, width = max(first, second, weight or 0) + 1, len(roles)
+    unknown = [at for at, role in enumerate(roles) if role is None]
+    repeated_header = header[1] if header and (weight is not None or request.header) else None
+    lines, ends, weights, fields = array("q"), array("i"), [], []
     numbers: dict[str, int] = defaultdict(count().__next__)
     pending: list[str] = []
     for line, row in rows:
         if not needed <= len(row) <= width:
-            cause = f"expected {width} cells, found {len(row)}: {checks.describe(row)}"
-            raise Malformed(cause, line)
-        if row != repeated_header:
+            words = filled(row)
+            is_field = len(words) == 2 and weight is not None and is_number(words[1])
+            if not is_field or len(row) > width or filled(row[first : first + 1]) != words[:1]:
+                cause = f"expected {width} cells, found {len(row)}: {checks.describe(row)}"
+                raise Malformed(cause, line)
+            fields.append(len(lines))
+            lines.append(line)
+            pending += words[0], words[0]
+            weights.append(words[1])
+        elif row != repeated_header:
             lines.append(line)
             pending += row[first], row[second]
             if weight is not None:
                 weights.append(row[weight])
+            for at in unknown:
+                if at < len(row) and row[at]:
+                    _check_unused(row[at], at, columns, line)
             if len(pending) > 2048:  # look-ups in a batch overlap their waits for memory
                 ends.extend(map(numbers.__getitem__, pending))
                 pending.clear()
     ends.extend(map(numbers.__getitem__, pending))
     if not lines:
         raise ValueError("there is a header, but no edge")
-    return lines, list(numbers), np.reshape(ends, (-1, 2)), weights
+    return Listed(lines, list(numbers), np.reshape(ends, (-1, 2)), weights, fields)
 
 
-def _header_note(columns: Columns, entries: Couplings, first_line: int) -> str:
-    """Which columns were read, once the nodes show that the first row was judged rightly."""
-    labels, pairs, _ = entries
-    if columns.header is None:
-        names = [labels[node] for node in pairs[0]]
+def _check_unused(cell: str, at: int, columns: Columns, line: int) -> None:
+    """A column with an unknown name may hold words, such as types or labels, but no numbers."""
+    roles, has_weight = columns.roles, "weight" in columns.roles
+    if is_number(cell) if has_weight else re.match(r"\W*\d", cell):
+        name = "".join(columns.header[1][at : at + 1]) if columns.header else ""
+        as_weight = [[*roles[:at], "weight", *roles[at + 1 :]]] * (not has_weight)
+        cause = f"nothing says what the numbers in column {checks.describe(name or at + 1)} are"
+        raise Malformed(f"{cause}: {_say_columns(*as_weight, roles)}", line)
+
+
+def _check_first_row(
+    top: Row, columns: Columns, entries: Couplings, separator: str, request: Request
+) -> None:
+    """Refuse a first row that could be a header as well as an edge."""
+    (labels, pairs, _), (line, row), words = entries, top, filled(top[1])
+    if columns.header:
+        ends = {
+            row[at].strip()
+            for at, role in enumerate(columns.roles[: len(row)])
+            if role in ROLES[:2]
+        }
+        shared = len(ends & {*labels}) if not isinstance(labels, range) else 0
+        is_usual = {*map(bare, ends)} == {*ROLES[:2]}
+        in_doubt = shared > is_usual and not (request.columns and "weight" in columns.roles)
+    elif cells.counts_from_zero(words) and len(words) == sum(map(bool, columns.roles)):
+        in_doubt = separator != " " and (separator != "\t" or line == 1)  # as pandas writes it
+    elif all(re.fullmatch("[0-9]{1,30}", word) for word in words):
+        *sizes, listed = map(int, words)
+        in_doubt = len({*sizes}) == 1 and listed == len(pairs) - 1 > 1
+        in_doubt = in_doubt and isinstance(labels[-1], int) and sizes[0] >= labels[-1]
+    else:
         alone = len(pairs) > 1 and not np.isin(pairs[1:], pairs[0]).any()
-        if columns.weight is None and alone and isinstance(names[0], str):
-            raise Malformed(f"{checks.describe(names)} {_IN_DOUBT}", first_line)
-        return "no header"
-    line, row = columns.header
-    used = [row[at].strip() for at in columns[:3] if at is not None]
-    shared = {*used[:2]} & {*labels}
-    if len(shared) == len(used) == 2 and (pairs == [*map(labels.index, used)]).all(1).any():
-        raise Malformed("this header comes again further down, where it could be an edge", line)
-    if shared and _names(used[:2]) != ["source", "target"]:
-        raise Malformed(f"{checks.describe(row)} {_IN_DOUBT}{',weight' * (len(used) > 2)}", line)
-    return f"columns {', '.join(map(checks.describe, used))}"
+        is_worded = not any(map(is_number, (str(labels[node]) for node in pairs[0])))
+        in_doubt = alone and is_worded
+        if in_doubt and "weight" in columns.roles:
+            in_doubt = sum(not is_number(str(label)) for label in labels) <= 2 < len(labels)
+    if in_doubt:
+        raise Malformed(
+            f"{checks.describe(words)} could be a header or an edge: {_SAY_HEADER}", line
+        )
+
+
+def _check_nodes(listed: Listed, entries: Couplings, columns: Columns) -> None:
+    """Columns of fractions are more likely coordinates, fields or part of a matrix than nodes."""
+    if isinstance(entries.labels[0], str) and all(map(is_number, listed.nodes)):
+        for index, node in enumerate(listed.nodes):
+            if re.search(r"[.,]\d*[1-9]", node):
+                line = listed.lines[int((listed.pairs == index).argmax()) // 2]
+                cause = f"{checks.describe(node)} stands where a node should; if it is one"
+                raise Malformed(f"{cause}, {_say_columns(columns.roles)}", line)
+
+
+def _check_fields(listed: Listed, entries: Couplings, request: Request) -> None:
+    """Rows `i h` must not be edges that have lost their weights."""
+    labels, pairs, weights = entries
+    sites, values = pairs[listed.fields, 0], weights[listed.fields]
+    line, known = listed.lines[listed.fields[0]], {*labels}
+    cause = "expected 3 cells, found 2"
+    if len(values) == 1:
+        could_be_edges = values[0] % 1 == 0 and values[0] >= 0
+    else:
+        could_be_edges = {*values.tolist()} <= known
+        could_be_edges &= not any(labels[i] == h for i, h in zip(sites, values, strict=True))
+    loops = pairs[:, 0] == pairs[:, 1]
+    is_repeated = np.bincount(pairs[loops, 0], minlength=len(labels))[sites] > 1
+    is_stray = isinstance(labels[0], str) and not np.isin(sites, pairs[~loops]).all()
+    if could_be_edges or is_repeated.any() or is_stray:
+        line = listed.lines[listed.fields[is_repeated.argmax()]]
+        raise Malformed(f"{cause}: give an edge its weight, and write a field as `i i h`", line)
+    if request.problem not in ("qubo", "ising"):
+        raise Malformed(f"{cause}: for rows `i h`, give {request.choose('ising', 'qubo')}", line)
+
+
+def _counted(counts: Row, entries: Couplings, num_fields: int) -> Couplings:
+    """The entries among all the nodes that the first line counts, once both counts are checked."""
+    (labels, pairs, weights), line = entries, counts[0]
+    sizes = list(map(int, filled(counts[1])))
+    if len(sizes) > 3 or len({*sizes[:-1]}) > 1:
+        raise Malformed("this header names no column, and is not the counts `n m`", line)
+    size, numbered = sizes[0], isinstance(labels[0], int)
+    nodes = range(int(labels[0] != 0), size + (labels[0] != 0))
+    fits = labels[0] in nodes and labels[-1] in nodes if numbered else size == len(labels)
+    if len(sizes) == 1:  # of the nodes, or of the rows
+        if size == len(pairs) and size != len(labels):
+            return entries
+        if not fits or (numbered and labels[-1] != nodes[-1]):
+            found = f"{text.count(len(labels), 'node')} in {text.count(len(pairs), 'row')}"
+            raise Malformed(f"the count is {size:,}, but there are {found}", line)
+    elif sizes[-1] not in (len(pairs), len(pairs) - num_fields):
+        promised = text.count(sizes[-1], "row")
+        raise Malformed(f"the header promises {promised}, but {len(pairs):,} follow", line)
+    elif not fits:
+        found = f"{labels[0]} to {labels[-1]}" if numbered else f"{len(labels):,} names"
+        raise Malformed(
+            f"the header promises {text.count(size, 'node')}, but they are {found}", line
+        )
+    if not numbered:
+        return entries
+    checks.integer("the number of nodes", size, 0, limits.SITES)
+    return Couplings(nodes, (np.array(labels) - nodes.start)[pairs], weights)

@@ -5,6 +5,7 @@ import tokenize
 import warnings
 import zipfile
 import zlib
+from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,13 +14,18 @@ import scipy.sparse
 
 from jaxanneal import checks, limits, text
 from jaxanneal.formats import problems
+from jaxanneal.formats.numbered import NUMBERS_ONLY
 from jaxanneal.formats.problems import Found, Request
-from jaxanneal.formats.source import Source
-from jaxanneal.models import terms
+from jaxanneal.formats.source import Malformed, Source
+from jaxanneal.models import columns, graphs, terms
 from jaxanneal.models.ising import one_triangle
 from jaxanneal.models.terms import Couplings
 from jaxanneal.models.tour import tour, tour_of_pairs
 
+BANNER = r"%+matrixmarket\b"
+_LINEAR_NAMES = {"h", "hi", "b", "c", "linear", "field", "fields", "bias", "biases"}
+_OFFSET_NAMES = {"offset", "constant", "const"}
+_LABEL_NAMES = {"labels", "names", "nodes", "variables"}
 _MOST_DEFLATION = 1032  # no deflate stream expands further
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, OSError, RuntimeError),
@@ -29,19 +35,23 @@ _DAMAGE = (
 
 def read_mtx(source: Source, request: Request) -> Found:
     """Matrix Market. SciPy's reader takes `3,5` for 3, and crashes on some files cut short."""
-    source.skip_comments("#")
-    banner = source.find("%+matrixmarket", "the banner `%%MatrixMarket`")
+    banner, line = source.stated(f"({BANNER}[^#%]*)") or ("", 1)
+
+    def unexpected(expected: str, found: str) -> Malformed:
+        return Malformed(f"expected {expected}, found {checks.describe(found)}", line)
+
     words = banner.lower().split()[1:]
     if len(words) != 4 or words[0] != "matrix" or words[1] not in ("coordinate", "array"):
-        raise source.unexpected("`%%MatrixMarket matrix coordinate FIELD SYMMETRY`", banner)
+        raise unexpected("`%%MatrixMarket matrix coordinate FIELD SYMMETRY`", banner)
     _, layout, field, symmetry = words
-    if field not in ("real", "double", "integer", "pattern"):
-        raise source.unexpected("a real, integer or pattern matrix", field)
+    if field not in ("real", "double", "integer", "unsigned-integer", "pattern"):
+        raise unexpected("a real, integer or pattern matrix", field)
     if symmetry not in ("general", "symmetric"):
-        raise source.unexpected("a general or symmetric matrix", symmetry)
-    source.skip_comments("%#")
+        raise unexpected("a general or symmetric matrix", symmetry)
     names = ["rows", "columns", "entries"][: 3 if layout == "coordinate" else 2]
-    size, columns, *count = source.counts(source.line("the sizes").split(), " ".join(names), names)
+    size, columns, *count = source.counts(
+        source.find(NUMBERS_ONLY, "the sizes").split(), " ".join(names), names
+    )
     if size != columns:
         raise source.error(f"the matrix must be square, but is {size:,}×{columns:,}")
     nodes = range(1, size + 1)
@@ -70,41 +80,121 @@ def _listed_twice(entries: Couplings) -> tuple[str, ...]:
 
 
 def read_npy(path: Path, request: Request) -> Found:
-    """One array, a SciPy sparse matrix, or named arrays: `Q` is a QUBO, `h` and `J` are Ising."""
+    """A matrix, or the arrays i, j and weights; beside it perhaps fields, an offset and labels."""
     arrays = _arrays(path)
     if "document" in arrays:
         raise ValueError("this was saved by jaxanneal: open it with ja.load")
     if {"format", "shape", "data"} <= set(arrays):
         problems.pick_instance(request, 1)
-        matrix, name, notes = _sparse(path, arrays), "matrix", []
-    else:
-        if not (names := [name for name, array in arrays.items() if array.ndim == 2]):
-            shapes = checks.describe([array.shape for array in arrays.values()])
-            raise ValueError(f"expected a square matrix, found arrays of the shapes {shapes}")
-        listing = f" {checks.describe(names)}" if len(names) > 1 else ""
-        name = names[problems.pick_instance(request, len(names), listing) - 1]
-        matrix, notes = arrays.pop(name), [f"the array {name!r}"] * (name != "matrix")
-    fields = arrays.pop("h") if name == "J" and "h" in arrays else None
-    if fields is not None and request.problem not in (None, "ising"):
-        raise ValueError("the arrays h and J are an Ising model, and no other problem")
-    if request.problem is None and (name == "Q" or fields is not None):
-        request = request._replace(problem="qubo" if name == "Q" else "ising")
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"expected a square matrix, found the shape {matrix.shape}")
-    if fields is not None and fields.shape != matrix.shape[:1]:
-        raise ValueError(f"h has the shape {fields.shape}, but J has {matrix.shape}")
-    if matrix.dtype.kind not in "biuf" or (fields is not None and fields.dtype.kind not in "biuf"):
+        return _of_matrix(terms.read_couplings("matrix", _sparse(path, arrays)), request)
+    if request.columns:
+        arrays = {name: arrays[checks.choice("columns", name, arrays)] for name in request.columns}
+    main = _main_arrays(arrays, request)
+    given = [arrays.pop(name) for name in main]
+    others = {name: array for name, array in arrays.items() if array.ndim != 2 or len(main) > 1}
+
+    def take(known: Collection[str], ndim: int | None) -> np.ndarray | None:
+        for name, array in others.items():
+            named = bool(request.columns) and array.ndim == ndim and array.dtype.kind in "biuf"
+            if columns.bare(name) in known or named:
+                main.append(name)
+                return others.pop(name)
+        return None
+
+    kind = columns.bare(main[-1]).removesuffix("ij")
+    labels, fields, offset = (
+        take(_LABEL_NAMES, None),
+        take(_LINEAR_NAMES, 1),
+        take(_OFFSET_NAMES, 0),
+    )
+    if unknown := [
+        n for n, array in others.items() if array.dtype.kind not in "US" and n != "seed"
+    ]:
+        raise ValueError(
+            f"nothing says what the arrays {checks.describe(unknown)} stand for: name those to "
+            f"read, with fields and an offset if there are any, as in --columns (columns=) "
+            f"{','.join(main)}"
+        )
+    if any(array.dtype.kind not in "biuf" for array in (given[-1], fields) if array is not None):
         raise ValueError("the arrays must hold real numbers")
-    fields = None if fields is None else checks.finite_array("h", fields)
-    if not scipy.sparse.issparse(matrix):
-        notes += [f"{checks.describe(list(arrays))} not used"] * bool(arrays)
-        if request.problem == "tour":  # where a zero is a distance, not a missing entry
-            return problems.of_tour(tour(matrix), request).noting(*notes)
-    return _of_matrix(terms.read_couplings(name, matrix), request, fields).noting(*notes)
+    has_terms = fields is not None or offset is not None
+    if request.problem is None and (kind == "q" or (kind == "j" and (has_terms or given[1:]))):
+        request = request._replace(problem="qubo" if kind == "q" else "ising")
+    if has_terms and request.problem not in ("qubo", "ising"):
+        advice = request.choose("qubo", "ising")
+        raise ValueError(f"a graph has no fields and no offset: choose with {advice}")
+    if len(given) == 1:
+        if given[0].shape[0] != given[0].shape[1]:
+            raise ValueError(f"expected a square matrix, found the shape {given[0].shape}")
+        size = len(given[0])
+    else:
+        entries = _listed(given, main, labels if fields is None else fields)
+        size = len(entries.labels)
+    if fields is not None and (fields := checks.finite_array("h", fields)).shape != (size,):
+        raise ValueError(f"h has the shape {fields.shape}, but there are {size:,} sites")
+    names = None if labels is None else terms.check_labels(labels, size)
+    if len(given) == 1:
+        found = of_dense(given[0], names or range(size), request, fields, main[0])
+    else:
+        found = problems.of_list(entries._replace(labels=names or entries.labels), request, fields)
+    if offset is not None:
+        found = problems.with_offset(found, checks.number("offset", offset))
+    return found.noting(*[f"the arrays {', '.join(map(repr, main))}"] * (main != ["matrix"]))
+
+
+def _main_arrays(arrays: dict[str, np.ndarray], request: Request) -> list[str]:
+    """The name of the matrix, or those of the edges' two ends and their weights."""
+    if names := [name for name, array in arrays.items() if array.ndim == 2]:
+        listing = f" {checks.describe(names)}" if len(names) > 1 else ""
+        return [names[problems.pick_instance(request, len(names), listing) - 1]]
+    problems.pick_instance(request, 1)
+    names = [name for name, array in arrays.items() if array.ndim == 1]
+    by_role = dict(zip(columns.roles_of(names), names, strict=True))
+    if {*columns.ROLES} <= {*by_role}:
+        return [by_role[role] for role in columns.ROLES]
+    if len(names) >= 3 and request.columns:
+        return names[:3]
+    shapes = checks.describe({name: array.shape for name, array in arrays.items()})
+    advice = (
+        f": name the two ends and the weights, as in --columns (columns=) {','.join(names[:3])}"
+    )
+    raise ValueError(
+        f"expected a square matrix or edges, found {shapes}{advice * (len(names) > 2)}"
+    )
+
+
+def _listed(given: list[np.ndarray], names: list[str], by_site: np.ndarray | None) -> Couplings:
+    """Edges from three arrays. Their ends index `by_site` from 0, unless only 1 can be meant."""
+    if len({*map(len, given)}) > 1:
+        raise ValueError(f"the arrays {checks.describe(names[:3])} differ in length")
+    ends, weights = np.stack(given[:2], axis=1), checks.finite_array(names[2], given[2])
+    if ends.dtype.kind not in "iuU":
+        if not graphs.could_be_edges(ends := checks.finite_array("the ends", ends)):
+            raise ValueError(f"{names[0]} and {names[1]} must hold whole numbers, or names")
+        ends = ends.astype(np.int64)
+    labels, pairs = np.unique(ends, return_inverse=True)
+    known, pairs = terms.arrange_labels(labels.tolist()), pairs.reshape(-1, 2)
+    if by_site is None:
+        return Couplings(known, pairs, weights)
+    first = int(by_site.size in known)
+    sites = range(first, first + by_site.size)
+    return Couplings(sites, terms.positions("an edge", known, sites)[pairs], weights)
+
+
+def of_dense(
+    matrix: np.ndarray,
+    labels: Sequence[Hashable],
+    request: Request,
+    fields: np.ndarray | None = None,
+    name: str = "matrix",
+) -> Found:
+    """The problem that a square array stands for."""
+    if request.problem == "tour":  # where a zero is a distance, not a missing entry
+        return problems.of_tour(tour(matrix, labels=labels), request)
+    return _of_matrix(terms.read_couplings(name, matrix)._replace(labels=labels), request, fields)
 
 
 def _of_matrix(entries: Couplings, request: Request, fields: np.ndarray | None = None) -> Found:
-    problems.check_settled(entries, request)
     if request.problem == "tour":
         return problems.of_tour(tour_of_pairs(entries), request)
     if request.problem in ("qubo", "ising"):
@@ -112,8 +202,9 @@ def _of_matrix(entries: Couplings, request: Request, fields: np.ndarray | None =
     try:
         edges = one_triangle(entries)
     except ValueError as error:
-        hint = "; for a QUBO or an Ising model, give --format (format=) qubo or ising"
-        raise ValueError(f"{error}{hint * (request.problem is None)}") from None
+        hint = f"; for a QUBO or an Ising model, give {request.choose('qubo', 'ising')}"
+        raise ValueError(f"{error}{hint * (request.colors is None)}") from None
+    problems.check_settled(entries, request)
     return problems.of_graph(edges, request)
 
 

@@ -1,14 +1,16 @@
 """Formats that list numbered nodes under a header: Gset, Biq Mac, OR-Library, qbsolv and DIMACS."""
 
+import contextlib
+
 import numpy as np
 
 from jaxanneal import limits, text
 from jaxanneal.formats import problems
 from jaxanneal.formats.problems import Found, Request
-from jaxanneal.formats.source import NUMBER, Source
+from jaxanneal.formats.source import NUMBER, Source, UnknownNode
 from jaxanneal.models.terms import Couplings, merge_pairs
 
-NUMBERS_ONLY = rf"(?:{NUMBER}(?:\s++|$))++(?:#|$)"
+NUMBERS_ONLY = rf"(?:{NUMBER}(?:\s++|$))++$"
 
 
 def read_sparse(source: Source, request: Request) -> Found:
@@ -21,8 +23,8 @@ def read_gset(source: Source, request: Request) -> Found:
     entries = _only_list(source)
     if request.problem is None and problems.has_diagonal(entries):
         raise ValueError(
-            "lines `i i w` could be a graph's loops or a QUBO's diagonal: "
-            "choose with --format (format=) gset or sparse"
+            "lines `i i w` could be a graph's loops, a QUBO's diagonal or an Ising model's fields: "
+            "choose with --format (format=) gset, sparse or ising"
         )
     edges, notes = problems.each_pair_once(entries)
     return problems.of_graph(edges, request).noting(*notes)
@@ -31,7 +33,7 @@ def read_gset(source: Source, request: Request) -> Found:
 def read_orlib(source: Source, request: Request) -> Found:
     """OR-Library's bqp files: a count of instances, each laid out like `sparse`, to maximise."""
     header = source.find(NUMBERS_ONLY, "the number of instances")
-    (count,) = source.counts(_words(header), "instances", ["instances"])
+    (count,) = source.counts(header.split(), "instances", ["instances"])
     wanted = problems.pick_instance(request, count)
     for instance in range(1, count + 1):
         entries = _list(source, source.line(f"instance {instance} of {count}"))
@@ -44,8 +46,8 @@ def read_orlib(source: Source, request: Request) -> Found:
 def read_qbsolv(source: Source, request: Request) -> Found:
     """`p qubo topology maxNodes nNodes nCouplers`, then lines `i j w`, from 0."""
     form = "p qubo topology maxNodes nNodes nCouplers"
-    source.skip_comments("cC#")
-    words = _words(source.find(r"p\s+qubo\b", f"`{form}`"))
+    source.drop_lines("cC")
+    words = source.find(r"p\s+qubo\b", f"`{form}`").split()
     size, diagonal, couplers = source.counts(words[3:], form, ["nodes", "nodes", "couplers"])
     entries = problems.numbered(
         source.table(diagonal + couplers, "i j w", range(size)), range(size)
@@ -59,21 +61,28 @@ def read_qbsolv(source: Source, request: Request) -> Found:
 def read_dimacs(source: Source, request: Request) -> Found:
     """`p edge n m`, then lines `e i j`, from 1. An edge counts once, however often it is listed."""
     if request.colors is None and request.problem != "maxcut":
-        raise ValueError("a graph to colour needs the number of colours: give --colors (colors=)")
+        raise ValueError(
+            "a graph to colour needs the number of colours: give --colors (colors=), "
+            "or --format (format=) maxcut for its largest cut"
+        )
     # Besides comments: node values, a generator's parameters and a known solution.
-    source.skip_comments("cndvxsCNDVXS#")
-    words = _words(source.find(r"p\s+(edges?|col)\b", "`p edge n m`"))
+    source.drop_lines("cndvxsCNDVXS")
+    words = source.find(r"p\s+(edges?|col)\b", "`p edge n m`").split()
     size, count = source.counts(words[2:], "p edge n m", ["nodes", "edges"])
     nodes = range(1, size + 1)
     listed = problems.numbered(source.table(limits.EDGES, "e i j", nodes, exact=False), nodes)
     lines = len(listed.pairs)
-    if lines < count:
+    # Some headers count each edge twice, above a whole triangle: unlike a file that is cut in half.
+    is_triangle = len(np.unique(np.sign(np.diff(listed.pairs)))) == 1 if lines < count else False
+    halved = count == 2 * lines and is_triangle and listed.pairs.max() == size - 1
+    if lines < count and not halved:
         raise source.cut_short(lines, count, "line `e i j`")
     pairs, _, loops = merge_pairs(size, listed.pairs, listed.weights)
-    if count not in (lines, len(pairs)):  # where edges are listed both ways, some count pairs
+    if count not in (lines, len(pairs), 2 * len(pairs)):  # edges may be listed both ways
         raise source.error(f"the header promises {text.count(count, 'edge')}, but {lines:,} follow")
     pairs = np.concatenate([pairs, np.flatnonzero(loops)[:, None].repeat(2, axis=1)])
     notes = ["an edge that is listed again counts once"] * (lines > len(pairs))
+    notes += ["the header counts each edge twice"] * (lines < count)
     return problems.of_graph(Couplings(nodes, pairs, np.ones(len(pairs))), request).noting(*notes)
 
 
@@ -84,9 +93,15 @@ def _only_list(source: Source) -> Couplings:
 
 
 def _list(source: Source, header: str) -> Couplings:
-    size, count = source.counts(_words(header), "n m", ["nodes", "entries"])
-    nodes = range(1, size + 1)
-    return problems.numbered(source.table(count, "i j w", nodes), nodes)
+    size, count = source.counts(header.split(), "n m", ["nodes", "entries"])
+    start, nodes = (source.start, source.end), range(1, size + 1)
+    try:
+        return problems.numbered(source.table(count, "i j w", nodes), nodes)
+    except UnknownNode as error:
+        source.start, source.end = start
+        with contextlib.suppress(UnknownNode):  # they may count from 0
+            return problems.numbered(source.table(count, "i j w", range(size)), range(size))
+        raise error
 
 
 def _symmetric_qubo(entries: Couplings, maximize: bool) -> Found:
@@ -95,7 +110,3 @@ def _symmetric_qubo(entries: Couplings, maximize: bool) -> Found:
         doubled = np.where(pairs[:, 0] == pairs[:, 1], weights, 2 * weights)
     formula = "Σ q_ii x_i + 2 Σ q_ij x_i x_j"
     return problems.of_bits(Couplings(labels, pairs, doubled), maximize, formula).noting(*notes)
-
-
-def _words(line: str) -> list[str]:
-    return line.partition("#")[0].split()

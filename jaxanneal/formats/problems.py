@@ -12,17 +12,39 @@ from jaxanneal.models.graph_colouring import GraphColouring
 from jaxanneal.models.ising import cut_of, from_couplings
 from jaxanneal.models.quadratic import BITS, SPINS, Quadratic
 from jaxanneal.models.terms import Couplings
-from jaxanneal.models.tour import Tour
+from jaxanneal.models.tour import Tour, tour_of_pairs
+from jaxanneal.models.units import check_total
+
+PROBLEMS = ("maxcut", "qubo", "ising", "tour")  # that a format can name
 
 
 class Request(NamedTuple):
     """What the user said about a file."""
 
-    problem: str | None  # "maxcut", "qubo", "ising", "tour" or "colouring"
-    instance: int | None
-    maximize: bool | None
-    colors: int | None
-    has_format: bool
+    layout: str | None = None
+    problem: str | None = None  # one of `PROBLEMS`, or "colouring"
+    instance: int | None = None
+    maximize: bool | None = None
+    colors: int | None = None
+    columns: tuple[str, ...] = ()
+    header: bool | None = None
+    comments: bool | None = None
+    has_format: bool = False
+    is_bare: bool = False  # rows of numbers under a name that says nothing of them
+
+    def choose(self, *problems: str) -> str:
+        """The advice to name one of `problems`, in formats that keep the layout that was named."""
+        *others, last = (f"{self.layout}:" * bool(self.layout) + name for name in problems)
+        return f"--format (format=) {', '.join(others)}{' or ' * bool(others)}{last}"
+
+    def settled(self, problem: str, cause: str) -> "Request":
+        """The request for the problem that the file itself states."""
+        if self.problem not in (None, problem):
+            advice = (
+                "leave out --colors (colors=)" if self.colors else f"give {self.choose(problem)}"
+            )
+            raise ValueError(f"{cause}, so the file holds no {self.problem} problem: {advice}")
+        return self._replace(problem=problem)
 
     def sense(self, usual: bool) -> bool:
         """Whether to maximise, where the format's custom is `usual`."""
@@ -53,11 +75,14 @@ def has_diagonal(entries: Couplings) -> bool:
 
 
 def check_settled(entries: Couplings, request: Request) -> None:
-    """A matrix or an edge list is a graph, unless it has a diagonal: then the user must say."""
-    if request.problem is None and has_diagonal(entries):
+    """A matrix or an edge list is a graph, unless something speaks against it: then we ask."""
+    if request.problem is None and (request.is_bare or has_diagonal(entries)):
+        cause = (
+            "a node is paired with itself" if has_diagonal(entries) else "the file holds bare rows"
+        )
+        choice = request.choose("qubo", "ising", "maxcut")
         raise ValueError(
-            "a node is paired with itself, so this could be a QUBO, an Ising model or a graph "
-            "with loops: choose with --format (format=) qubo, ising or maxcut"
+            f"{cause}, so this could be a QUBO, an Ising model or a graph: choose with {choice}"
         )
 
 
@@ -81,6 +106,17 @@ def repeats(entries: Couplings) -> tuple[str, ...]:
     codes.sort()
     count = int((codes[1:] == codes[:-1]).sum())
     return (f"{text.count(count, 'repeated pair')} added up",) if count else ()
+
+
+def of_list(entries: Couplings, request: Request, fields: np.ndarray | None = None) -> Found:
+    """The problem that a list of pairs stands for."""
+    check_settled(entries, request)
+    if request.problem == "tour":
+        return of_tour(tour_of_pairs(entries), request)
+    if request.problem in ("qubo", "ising"):
+        return of_entries(entries, request, fields).noting(*repeats(entries))
+    edges, merges = each_pair_once(entries)
+    return of_graph(edges, request).noting(*merges)
 
 
 def of_graph(edges: Couplings, request: Request) -> Found:
@@ -108,7 +144,8 @@ def of_tour(model: Tour, request: Request) -> Found:
 def of_entries(entries: Couplings, request: Request, fields: np.ndarray | None = None) -> Found:
     """The QUBO or Ising model in which every entry counts. An Ising diagonal holds fields."""
     if request.problem != "ising":
-        return of_bits(entries, request.sense(False), "Σ Q_ij x_i x_j")
+        formula = "Σ Q_ij x_i x_j" + " + Σ b_i x_i" * (fields is not None)
+        return of_model(from_couplings(entries, BITS, fields), request.sense(False), formula)
     labels, pairs, weights = entries
     diagonal = pairs[:, 0] == pairs[:, 1]
     notes = ("the diagonal holds the fields",) if fields is None and diagonal.any() else ()
@@ -116,18 +153,30 @@ def of_entries(entries: Couplings, request: Request, fields: np.ndarray | None =
         fields = np.bincount(pairs[diagonal, 0], weights[diagonal], len(labels)).astype(float)
         entries = Couplings(labels, pairs[~diagonal], weights[~diagonal])
     model = from_couplings(entries, SPINS, fields)
-    return _quadratic(model, request.sense(False), "Σ h_i s_i + Σ J_ij s_i s_j").noting(*notes)
+    return of_model(model, request.sense(False), "Σ h_i s_i + Σ J_ij s_i s_j").noting(*notes)
 
 
 def of_bits(entries: Couplings, maximize: bool, formula: str) -> Found:
     """The QUBO in which every entry counts."""
-    return _quadratic(from_couplings(entries, BITS), maximize, formula)
+    return of_model(from_couplings(entries, BITS), maximize, formula)
 
 
-def _quadratic(model: Quadratic, maximize: bool, formula: str) -> Found:
+def of_model(model: Quadratic, maximize: bool, formula: str) -> Found:
+    """A QUBO or an Ising model, in the sense that was asked for."""
     if maximize:
         model = dataclasses.replace(negated(model), objective_name="value")
     return Found(model, goal(maximize, formula))
+
+
+def with_offset(found: Found, offset: float) -> Found:
+    """The same problem with a constant added to its objective."""
+    model = found.model
+    if not isinstance(model, Quadratic) or model.objective_name == "cut":
+        raise ValueError("an offset belongs to a QUBO or an Ising model")
+    shifted = model.offset + offset / model.objective_scale
+    check_total(shifted, model.linear, model.weights)
+    found = found._replace(model=dataclasses.replace(model, offset=shifted))
+    return found.noting(f"offset {offset:.15g}")
 
 
 def negated(model: Quadratic) -> Quadratic:

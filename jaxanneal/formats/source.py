@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,27 @@ from jaxanneal import checks, limits, text
 
 NUMBER = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
 _BLOCK = 2**20  # characters handed to NumPy at once
+# A mark that starts a line or follows a blank. A spreadsheet's `#N/A` is a cell, and so is the
+# `#` that heads a column.
+_COMMENT = re.compile(
+    r"[#%](?:(?<!\S.)|(?<=\d#)|(?<=[,;|]#)(?= ))(?!N/A|(?:REF|VALUE|NUM|DIV/0)!|NAME\?|[,;|]\w)"
+)
+_GAP = re.compile(r"\s*+")
+_DATA = re.compile(
+    rf"(?:e\s+)?{NUMBER}(?:[\s,;]+{NUMBER}(?:[\s,;]|$)|$)|\w*(?:offset|constant)\W+{NUMBER}$",
+    re.IGNORECASE,
+)
+
+
+def holds_data(line: str) -> bool:
+    """Whether a line has numbers that belong to the problem, and so cannot be a title."""
+    return bool(_DATA.match(line))
+
+
+class Comment(NamedTuple):
+    line: int
+    before: str  # on that line
+    text: str
 
 
 class Malformed(ValueError):
@@ -20,29 +42,66 @@ class Malformed(ValueError):
         self.line = line
 
 
-class Source:
-    """A cursor in the text of a file. Blank lines and comments are passed over."""
+class UnknownNode(Malformed):
+    """A node that is not among those that the header counts."""
 
-    def __init__(self, path: Path) -> None:
+
+class Source:
+    """A cursor in the text of a file, without its comments. Lines keep their numbers."""
+
+    def __init__(self, path: Path, has_comments: bool = True) -> None:
         # Bytes that are not UTF-8 do no harm in a comment, and are refused wherever they count.
         self.text = path.read_text("utf-8-sig", "surrogateescape")
         self.start = self.end = 0  # of the line that was taken last
-        self.skip_comments("#%")
         if "\0" in self.text:
             self.start = self.text.index("\0")
             raise self.error("this is UTF-16 or binary data: save the file as UTF-8 text")
+        self.comments: list[Comment] = []
+        if has_comments:
+            self._take_comments()
 
-    def skip_comments(self, marks: str) -> None:
-        """From now on, pass over lines that start with one of the characters `marks`."""
-        self._marks = marks
-        self._gap = re.compile(rf"(?:\s++|[{marks}].*+)*+")
+    def _take_comments(self) -> None:
+        content, kept, line, done, at = self.text, [], 1, 0, 0
+        stop = self._line_end(max(content.rfind("#"), content.rfind("%"), 0))
+        while mark := _COMMENT.search(content, at, stop):
+            start, at = mark.start(), self._line_end(mark.start())
+            before, comment = content[content.rfind("\n", 0, start) + 1 : start], content[start:at]
+            is_percent = before.strip() and re.match(r"%(?! *\w)", comment)
+            if before.count('"') % 2 or is_percent:
+                at = start + 1
+                continue
+            line += content.count("\n", done, start)
+            self.comments.append(Comment(line, before, comment))
+            kept.append(content[done:start])
+            done = at
+        self.text = "".join([*kept, content[done:]])
+
+    def restore(self, comments: list[Comment]) -> None:
+        """Put back what has turned out to be no comment."""
+        lines = self.text.split("\n")
+        for comment in comments:
+            remark = _COMMENT.search(comment.text, 1)
+            lines[comment.line - 1] += comment.text[: remark.start() if remark else None]
+        self.text = "\n".join(lines)
+
+    def stated(self, pattern: str) -> tuple[str, int] | None:
+        """What the one comment that matches `pattern` says in its group, and its line."""
+        search = re.compile(pattern, re.IGNORECASE).match
+        found = {match[1]: line for line, _, text in self.comments if (match := search(text))}
+        if len(found) > 1:
+            raise Malformed("this comment contradicts one above it", max(found.values()))
+        return next(iter(found.items()), None)
+
+    def drop_lines(self, letters: str) -> None:
+        """Take out the lines that start with one of `letters`: a format's own comments."""
+        self.text = re.sub(rf"\n[^\S\n]*+[{letters}].*+", "\n", "\n" + self.text)[1:]
 
     def error(self, cause: str, lines_on: int = 0) -> Malformed:
         """An error at the line that was taken last, or some lines after it."""
         return Malformed(cause, self.text.count("\n", 0, self.start) + 1 + lines_on)
 
     def at_end(self) -> bool:
-        """Whether nothing but blank lines and comments is left."""
+        """Whether nothing but blank lines is left."""
         return self._next_start() == len(self.text)
 
     def line(self, expected: str) -> str:
@@ -56,7 +115,7 @@ class Source:
     def find(self, pattern: str, expected: str) -> str:
         """Take the first line that starts with `pattern`. What stands above it is a title."""
         while not re.match(pattern, line := self.line(expected), re.IGNORECASE):
-            if re.match(rf"(?:[eE]\s+)?{NUMBER}\s+{NUMBER}(?:\s|$)", line):
+            if holds_data(line):
                 raise self.unexpected(expected, line)
         return line
 
@@ -112,7 +171,7 @@ class Source:
                 if (taken := taken + len(words)) > count:
                     raise self.error(f"the header promises {promised}, but more follow", lines_on)
             if not sound:
-                raise self.error("a comment stands among the numbers that start here")
+                raise self.error("the lines that start here are not all numbers")
             taken += len(blocks[-1])
             self.start += len(block) - 1
         if taken < count:
@@ -132,21 +191,16 @@ class Source:
             )
 
     def _next_start(self) -> int:
-        return self._gap.match(self.text, self.end).end()  # type: ignore[union-attr]
+        return _GAP.match(self.text, self.end).end()  # type: ignore[union-attr]
 
     def _line_end(self, position: int) -> int:
         end = self.text.find("\n", position)
         return len(self.text) if end < 0 else end
 
     def _rows(self, lines: list[str], columns: list[str], nodes: range) -> np.ndarray:
-        joined, kept = "".join(lines), lines
-        if any(mark in joined for mark in self._marks):
-            kept = [
-                line.partition("#")[0] for line in lines if line.lstrip()[:1] not in self._marks
-            ]
         fields = [(name, "U2" if name == "e" else "f8") for name in columns]
         try:
-            parsed = np.loadtxt(kept, fields, comments=None, ndmin=1)
+            parsed = np.loadtxt(lines, fields, comments=None, ndmin=1)
         except ValueError:
             raise self._first_fault(lines, columns, nodes) from None
         rows = np.stack([parsed[name] for name in columns if name != "e"], axis=1)
@@ -159,8 +213,8 @@ class Source:
 
     def _words(self, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
         for lines_on, line in enumerate(lines):
-            if line.lstrip()[:1] not in self._marks:
-                yield lines_on, line.partition("#")[0].split()
+            if words := line.split():
+                yield lines_on, words
 
     def _first_fault(self, lines: list[str], columns: list[str], nodes: range) -> Malformed:
         expected = f"`{' '.join(columns)}`"
@@ -173,7 +227,7 @@ class Source:
                 if name in "ij" and not (float(word) % 1 == 0 and int(float(word)) in nodes):
                     span = f"{nodes.start} to {nodes.stop - 1}" if nodes else "none"
                     cause = f"there is no node {word[:30]}: by the header, the nodes are {span}"
-                    return self.error(cause, lines_on)
+                    return UnknownNode(cause, self.error(cause, lines_on).line)
         return self.error(f"the lines that start here are not all {expected}")
 
 

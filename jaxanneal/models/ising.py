@@ -1,15 +1,15 @@
 """Ising, QUBO and Max-Cut problems, from the forms that people hold them in."""
 
 import dataclasses
-from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from jaxanneal import checks
-from jaxanneal.models import frames, terms
+from jaxanneal.models import frames, graphs, terms
 from jaxanneal.models.polynomial import Polynomial, has_higher_order, polynomial
 from jaxanneal.models.quadratic import BITS, SPINS, Quadratic
 from jaxanneal.models.terms import Couplings
@@ -23,56 +23,68 @@ def ising(
 
     Args:
         h: The fields: an array, a dict `{label: value}`, or `None`.
-        J: The couplings: a dict `{(u, v): w}` with any hashable labels, or a dense or sparse
-            matrix. Every entry counts: (i, j) and (j, i) add up, and (i, i) adds to the offset.
+        J: The couplings: a dict `{(u, v): w}` with any hashable labels, a dense or sparse
+            matrix, or edges as in `maxcut`. Every entry counts: (i, j) and (j, i) add up, and
+            (i, i) adds to the offset.
             A key of three or more labels is a term of higher order, w s_u s_v s_t ….
         offset: A constant added to every energy.
         order: The labels in the order that a sweep must visit them. By default the graph is
             coloured and swept class by class.
     """
     h = frames.rows_by_label("h", h)
+    J = J if frames.is_frame(J) else frames.rows_by_label("J", J)
     if has_higher_order(J):
         return polynomial(h, J, offset, order)
+    J, singles, constant = terms.split_short_keys("J", J)
     if h is None or terms.is_dict(h):
         fields = terms.dict_values("h", h or {})
-        couplings = terms.read_couplings("J", J, h or ())
+        couplings = terms.read_couplings("J", J, chain(h or (), singles))
         linear = np.zeros(len(couplings.labels))
         if h:
             linear[terms.positions("h", h, couplings.labels)] = fields
     else:
         linear = terms.field_vector(h)
-        couplings = terms.read_couplings("J", J, range(len(linear)))
+        couplings = terms.read_couplings("J", J, chain(range(len(linear)), singles))
         if not len(linear):
             linear = np.zeros(len(couplings.labels))
         elif (size := len(couplings.labels)) != len(linear):
             strangers = [label for label in couplings.labels if label not in range(len(linear))]
-            named = strangers and (terms.is_dict(J) or frames.is_frame(J))
+            named = strangers and (frames.is_frame(J) or getattr(J, "ndim", 0) != 2)
             found = f"names {strangers[0]!r}" if named else f"is {size}×{size}"
             raise ValueError(f"h has the sites 0 to {len(linear) - 1}, but J {found}")
-    return from_couplings(couplings, SPINS, linear, offset, order)
+    if singles:
+        linear[terms.positions("J", singles, couplings.labels)] += list(singles.values())
+    return from_couplings(
+        couplings, SPINS, linear, checks.number("offset", offset) + constant, order
+    )
 
 
 def qubo(Q: Any, offset: float = 0.0, *, order: Iterable[Hashable] | None = None) -> Quadratic:
     """The binary problem U(x) = offset + Σ Q_ij x_i x_j, with x in {0, 1}.
 
-    `Q` is a dict `{(u, v): w}`, or a dense or sparse matrix. Every entry counts, on either side of
-    the diagonal. `order` is as in `ising`.
+    `Q` is a dict `{(u, v): w}`, in which `(u,)` is a linear term and `()` a constant, a dense or
+    sparse matrix, or edges as in `maxcut`. Every entry counts, on either side of the diagonal.
+    `order` is as in `ising`.
     """
-    return from_couplings(terms.read_couplings("Q", Q), BITS, offset=offset, order=order)
+    Q, singles, constant = terms.split_short_keys("Q", Q)
+    couplings = terms.read_couplings("Q", Q, singles)
+    linear = np.zeros(len(couplings.labels))
+    if singles:
+        linear[terms.positions("Q", singles, couplings.labels)] = list(singles.values())
+    return from_couplings(
+        couplings, BITS, linear, checks.number("offset", offset) + constant, order
+    )
 
 
 def maxcut(graph: Any) -> Quadratic:
     """Max-Cut as the Ising model U(s) = Σ w_ij s_i s_j; `model.objective(s)` is the cut.
 
     `graph` is a symmetric or triangular adjacency matrix (each edge counts once), a dict
-    `{(u, v): w}`, or a NetworkX graph, whose edges weigh their `weight`, or 1.
+    `{(u, v): w}`, or edges: a list of tuples `(u, v)` or `(u, v, w)`, a DataFrame with the columns
+    source, target and weight, or a NetworkX or rustworkx graph. An edge without a weight weighs 1.
     """
-    if hasattr(graph, "nodes") and hasattr(graph, "edges"):
-        edges: dict[tuple[Hashable, Hashable], float] = defaultdict(float)
-        for u, v, weight in graph.edges(data="weight", default=1):
-            plain = isinstance(weight, int | float)
-            edges[u, v] += weight if plain else checks.number(f"graph[{(u, v)!r}]", weight)
-        return cut_of(terms.read_couplings("graph", edges, graph.nodes))
+    if edges := graphs.edges_of("graph", graph, has_diagonal=False):
+        return cut_of(terms.of_edges("graph", edges))
     couplings = terms.read_couplings("graph", graph)
     is_list = terms.is_dict(graph) or getattr(graph, "ndim", 2) == 1  # or a Series
     return cut_of(couplings if is_list else one_triangle(couplings))

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from jaxanneal import checks, text
-from jaxanneal.models import terms
+from jaxanneal.models import frames, terms
 from jaxanneal.models.base import Reach
 from jaxanneal.models.numbered import ROW_TOLERANCE, Numbered, check_energies, check_stochastic
 
@@ -27,14 +27,14 @@ def landscape(energies: Any, proposal: Any = None) -> "Landscape":
     """
     from scipy.sparse.csgraph import connected_components
 
-    energies = check_energies(energies)
+    energies = check_energies(frames.by_position("energies", energies))
     size = len(energies)
     if proposal is None:
         rows = np.repeat(np.arange(size), 2)
         columns = np.clip(rows + np.tile([-1, 1], size), 0, size - 1)
         proposal = scipy.sparse.csr_array((np.full(2 * size, 0.5), (rows, columns)))
     if not scipy.sparse.issparse(proposal):
-        proposal = checks.real_array("proposal", proposal)
+        proposal = checks.real_array("proposal", frames.by_position("proposal", proposal))
     if proposal.shape != (size, size):
         raise ValueError(
             f"proposal must be {size}×{size} like energies, got shape {proposal.shape}"

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import checks, limits
-from jaxanneal.models import terms
+from jaxanneal.models import frames, terms
 from jaxanneal.models.base import BinaryModel
 from jaxanneal.models.colouring import colour_lattice
 from jaxanneal.models.quadratic import SPINS, Quadratic
@@ -45,14 +45,15 @@ def lattice(
     if not sides:
         raise ValueError("shape must have at least one side")
     checks.integer("the number of sites", math.prod(sides), 1, limits.LATTICE_SITES)
-    wraps = _per_axis("periodic", periodic, len(sides))
+    wraps = _per_axis("periodic", frames.by_position("periodic", periodic), len(sides))
     if not all(wrap in (True, False) for wrap in wraps):
         raise TypeError(f"periodic must be True or False, got {checks.describe(periodic)}")
+    coupling = frames.by_position("coupling", coupling)
     bonds = [
-        checks.finite_array(f"coupling[{axis}]" if given is not coupling else "coupling", given)
+        _array(f"coupling[{axis}]" if given is not coupling else "coupling", given)
         for axis, given in enumerate(_per_axis("coupling", coupling, len(sides)))
     ]
-    fields = checks.finite_array("field", field)
+    fields = _array("field", field)
     if fields.shape not in ((), sides):
         raise ValueError(f"field must be a number or have shape {sides}, got {fields.shape}")
     for axis, bond in enumerate(bonds):
@@ -68,6 +69,10 @@ def lattice(
     if uniform and in_float32 and all(wraps) and math.prod(tiling(sides)) >= _FEWEST_TILES:
         return UniformLattice(float(strength), float(pull), sides, has_field=bool(pull))
     return _with_edges(sides, bonds, fields, tuple(map(bool, wraps)))
+
+
+def _array(name: str, given: Any) -> np.ndarray:
+    return checks.finite_array(name, frames.by_position(name, given))
 
 
 def _per_axis(name: str, value: Any, num_axes: int) -> Sequence[Any]:

@@ -32,14 +32,16 @@ def potts(J: Any, q: int, h: Any = None, *, order: Iterable[Hashable] | None = N
     """The Potts model U(x) = Σ J_ij [x_i = x_j] + Σ h_i(x_i), with x in {0, …, q − 1}.
 
     Args:
-        J: A dict `{(u, v): w}`, or a dense or sparse matrix, as in `ising`. Every entry counts.
+        J: A dict `{(u, v): w}`, a matrix or edges, as in `ising`. Every entry counts.
             Negative weights favour agreement; positive ones make it a graph colouring.
         q: How many values each site takes.
         h: The fields: q numbers for all sites, an array (sites, q), a dict of rows, or `None`.
         order: The labels in the order that a sweep must visit them.
     """
     q = checks.integer("q", q, 1, limits.SITE_VALUES)
-    h = frames.rows_by_label("h", h)
+    if frames.is_frame(h):  # whose columns are the values 0, …, q − 1
+        h = h[frames.by_position("a row of h", h.columns.to_series())]
+    h = frames.check_unlabelled("h", frames.rows_by_label("h", h))
     rows = None if h is None or terms.is_dict(h) else checks.finite_array("h", h)
     known = (h or ()) if rows is None else range(len(rows) if rows.ndim == 2 else 0)
     labels, pairs, weights = terms.read_couplings("J", J, known)
@@ -61,7 +63,7 @@ def potts(J: Any, q: int, h: Any = None, *, order: Iterable[Hashable] | None = N
 
 
 def _row(name: str, given: Any, q: int) -> np.ndarray:
-    if (row := checks.finite_array(name, given)).shape != (q,):
+    if (row := checks.finite_array(name, frames.by_position(name, given))).shape != (q,):
         raise ValueError(f"{name} must hold q = {q} numbers, got shape {row.shape}")
     return row
 

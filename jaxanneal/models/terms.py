@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from jaxanneal import checks, limits
-from jaxanneal.models import frames
+from jaxanneal import checks, limits, text
+from jaxanneal.models import frames, graphs
 
 
 class Couplings(NamedTuple):
@@ -26,7 +26,9 @@ def is_dict(given: Any) -> bool:
 
 
 def read_couplings(name: str, given: Any, known: Iterable[Hashable] = ()) -> Couplings:
-    """A dict `{(u, v): w}` or a square matrix. A dict's labels come after those in `known`."""
+    """A dict `{(u, v): w}`, edges or a square matrix. Labels come after those in `known`."""
+    if edges := graphs.edges_of(name, given, has_diagonal=True):
+        return of_edges(name, edges, known)
     if frames.is_frame(given):
         names, matrix = frames.square(name, given)
         plain = read_couplings(name, matrix)
@@ -38,11 +40,12 @@ def read_couplings(name: str, given: Any, known: Iterable[Hashable] = ()) -> Cou
     if given is None or is_dict(given):
         return _read_dict(name, given or {}, known)
     if not scipy.sparse.issparse(given):
-        given = checks.real_array(name, given)
+        given = checks.real_array(name, frames.check_unlabelled(name, given))
         given = given.reshape(0, 0) if given.shape == (0,) else given
     if given.ndim != 2 or given.shape[0] != given.shape[1]:
         raise ValueError(
             f"{name} must be a dict {{(u, v): weight}} or a square matrix, got shape {given.shape}"
+            + ": for rows of edges, give iter(rows)" * (given.shape[1:] in ((2,), (3,)))
         )
     check_size(given.shape[0], given.nnz // 2 if scipy.sparse.issparse(given) else 0)
     entries = scipy.sparse.coo_array(given)
@@ -51,6 +54,27 @@ def read_couplings(name: str, given: Any, known: Iterable[Hashable] = ()) -> Cou
         row, column = pairs[finite.argmin()]
         raise ValueError(f"{name}[{row}, {column}] must be finite, got {weights[finite.argmin()]}")
     return Couplings(range(given.shape[0]), pairs, weights)
+
+
+def of_edges(name: str, edges: graphs.Edges, known: Iterable[Hashable] = ()) -> Couplings:
+    """The entries of a graph or a list, in which a pair may come more than once."""
+    ends = [end for row in edges.rows for end in row[:2]]
+    labels = arrange_labels(chain(known, edges.nodes, ends))
+    try:
+        weights = checks.finite_array(name, [row[2] for row in edges.rows]).reshape(len(ends) // 2)
+    except (TypeError, ValueError):
+        weights = np.array([checks.number(f"{name}[{(u, v)!r}]", w) for u, v, w in edges.rows])
+    return Couplings(labels, positions(name, ends, labels).reshape(-1, 2), weights)
+
+
+def split_short_keys(name: str, given: Any) -> tuple[Any, dict[Hashable, float], float]:
+    """A polynomial's dict without its keys `(u,)` and `()`; those as a dict, and as a number."""
+    if not is_dict(given) or not any(isinstance(key, tuple) and len(key) < 2 for key in given):
+        return given, {}, 0.0
+    short = {key: given[key] for key in given if isinstance(key, tuple) and len(key) < 2}
+    short = dict(zip(short, dict_values(name, short).tolist(), strict=True))
+    rest = {key: given[key] for key in given if key not in short}
+    return rest, {key[0]: weight for key, weight in short.items() if key}, short.get((), 0.0)
 
 
 def _read_dict(name: str, given: Mapping, known: Iterable[Hashable]) -> Couplings:
@@ -64,7 +88,7 @@ def _read_dict(name: str, given: Mapping, known: Iterable[Hashable]) -> Coupling
 
 def field_vector(h: Any) -> np.ndarray:
     """An Ising model's `h`, where it is neither a dict nor `None`."""
-    linear = checks.finite_array("h", h)
+    linear = checks.finite_array("h", frames.check_unlabelled("h", h))
     if linear.ndim != 1:
         raise ValueError(f"h must be a vector, a dict or None, got shape {linear.shape}")
     return linear
@@ -82,6 +106,9 @@ def arrange_labels(appearances: Iterable[Hashable]) -> Sequence[Hashable]:
     """Distinct labels: sorted if all are integers, otherwise in order of first appearance."""
     labels: list[Any] = list(dict.fromkeys(appearances))
     if not all(issubclass(kind, numbers.Integral) for kind in set(map(type, labels))):
+        for label in labels:
+            if type(label).__name__ == "NAType" or (isinstance(label, float) and label != label):
+                raise ValueError(f"a label is missing, got {label}")
         return tuple(labels)
     labels.sort()
     consecutive = not labels or labels[-1] - labels[0] == len(labels) - 1
@@ -122,6 +149,19 @@ def merge_pairs(
     kept = (summed.row != summed.col) & (summed.data != 0)
     merged = np.stack([summed.row[kept], summed.col[kept]], axis=1).astype(np.int32)
     return merged, summed.data[kept], summed.diagonal() if num_sites else np.zeros(0)
+
+
+def check_labels(labels: Any, size: int, plural: str = "sites") -> Sequence[Hashable]:
+    """A user's names for the rows of an array; by default 0, 1, …."""
+    labels = range(size) if labels is None else labels
+    if not isinstance(labels, range):
+        checks.unmasked("labels", labels)
+        labels = tuple(labels.tolist() if hasattr(labels, "tolist") else labels)
+        if len(set(labels)) < len(labels):
+            raise ValueError("labels must all differ")
+    if len(labels) != size:
+        raise ValueError(f"labels has {text.count(len(labels), 'name')} for {size:,} {plural}")
+    return labels
 
 
 def check_size(num_sites: int, num_edges: int) -> None:

@@ -1,5 +1,6 @@
 """The symmetric travelling salesman problem."""
 
+import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +9,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse
 
-from jaxanneal import checks, limits, text
-from jaxanneal.models import terms
+from jaxanneal import checks, limits
+from jaxanneal.models import frames, graphs, terms
 from jaxanneal.models.base import CachedLeaves, Model, Reach
 from jaxanneal.models.metrics import METRICS
 from jaxanneal.models.road_map import RoadMap
@@ -19,6 +21,7 @@ MOST_TABULATED = 1024  # cities given by coordinates; for more, distances are co
 _MOST_LISTED = 2**15  # cities given by distances, whose table is indexed in 32 bits
 _FARTHEST = 1e150  # keeps squares finite
 _FARTHEST_ROUNDED = 1e15  # beyond it a float64 has no fraction left to round
+_FEWEST_LENGTHS = 4  # that a rounded metric needs to tell legs apart
 
 
 def tour(
@@ -31,7 +34,8 @@ def tour(
     """The problem of the shortest round trip. A state lists the cities' numbers in visiting order.
 
     Args:
-        distances: A symmetric or triangular matrix, or a dict `{(u, v): d}` with every pair.
+        distances: A symmetric or triangular matrix; or every pair, in a dict `{(u, v): d}` or as
+            edges with weights, as in `maxcut`. A DataFrame is read by its labels.
         coordinates: In place of distances: one row for each city, or a dict `{label: point}`.
         metric: For coordinates: `"euclidean"` (the default), `"manhattan"`, `"chebyshev"`,
             `"great_circle"` (latitude and longitude in degrees, giving km), or one of TSPLIB's,
@@ -40,27 +44,54 @@ def tour(
     """
     if (distances is None) == (coordinates is None):
         raise ValueError("give either distances or coordinates=")
-    given = coordinates if distances is None else distances
-    if isinstance(given, Mapping) and labels is not None:
-        raise ValueError("labels names the rows of an array, but a dict has its own")
     if coordinates is None:
         if metric is not None:
             raise ValueError("metric applies to coordinates=, not to distances")
-        if isinstance(distances, Mapping):
-            return tour_of_pairs(terms.read_couplings("distances", distances))
-        matrix = checks.real_array("distances", distances)
-        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-            raise ValueError(
-                f"distances must be a square matrix, got shape {matrix.shape}: "
-                "for the places of the cities, use coordinates="
-            )
-        return _of_matrix(matrix, _check_labels(labels, len(matrix)))
+        return _of_distances(distances, labels)
+    metric = checks.choice("metric", "euclidean" if metric is None else metric, METRICS)
+    if frames.is_frame(coordinates):
+        coordinates = frames.places(coordinates, bool(METRICS[metric].radians))
+    coordinates = frames.rows_by_label("coordinates", coordinates)
     if isinstance(coordinates, Mapping):
+        _check_no_labels(labels)
         labels = terms.arrange_labels(coordinates)
         coordinates = [coordinates[label] for label in labels]
-    metric = checks.choice("metric", "euclidean" if metric is None else metric, METRICS)
-    coordinates = _check_coordinates(coordinates, metric)
-    return Tour(_check_labels(labels, len(coordinates)), None, coordinates, metric)
+    coordinates = _check_coordinates(frames.check_unlabelled("coordinates", coordinates), metric)
+    return Tour(terms.check_labels(labels, len(coordinates), "cities"), None, coordinates, metric)
+
+
+def _of_distances(given: Any, labels: Iterable[Hashable] | None) -> "Tour":
+    if edges := graphs.edges_of("distances", given, has_diagonal=True):
+        _check_no_labels(labels)
+        if not edges.weighted:
+            raise ValueError(
+                "distances lists pairs without their distance: give (u, v, distance), "
+                "or for the places of the cities, use coordinates="
+            )
+        return tour_of_pairs(terms.of_edges("distances", edges))
+    if frames.is_frame(given):
+        names, given = frames.square("distances", given)
+        if names is not None:
+            _check_no_labels(labels)
+            labels = terms.arrange_labels(names)
+            rows = terms.positions("distances", labels, names)
+            given = given[np.ix_(rows, rows)]
+    given = frames.rows_by_label("distances", given)
+    if terms.is_dict(given) or scipy.sparse.issparse(given):
+        _check_no_labels(labels)
+        return tour_of_pairs(terms.read_couplings("distances", given))
+    matrix = checks.real_array("distances", frames.check_unlabelled("distances", given))
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(
+            f"distances must be a square matrix, got shape {matrix.shape}: "
+            "for the places of the cities, use coordinates="
+        )
+    return _of_matrix(matrix, terms.check_labels(labels, len(matrix), "cities"))
+
+
+def _check_no_labels(labels: Iterable[Hashable] | None) -> None:
+    if labels is not None:
+        raise ValueError("labels names the rows of an array, but this input has its own")
 
 
 def tour_of_pairs(entries: terms.Couplings) -> "Tour":
@@ -118,19 +149,16 @@ def _check_coordinates(given: Any, metric: str) -> np.ndarray:
     farthest = _FARTHEST_ROUNDED if METRICS[metric].finish else _FARTHEST
     if np.abs(coordinates).max() > farthest:
         raise ValueError(f"with the metric {metric}, coordinates must lie within ±{farthest:g}")
+    if METRICS[metric].finish and not METRICS[metric].radians and (coordinates % 1).any():
+        extent = np.ptp(coordinates, axis=0)
+        if extent.any() and (longest := METRICS[metric].distance(extent, np)) < _FEWEST_LENGTHS:
+            warnings.warn(
+                f"{metric} rounds every distance to {f'at most {longest:g}' if longest else 0}: "
+                "scale the coordinates up, or give them to ja.tour(coordinates=) with no rounding",
+                stacklevel=3,
+            )
     coordinates.flags.writeable = False
     return coordinates
-
-
-def _check_labels(labels: Any, size: int) -> Sequence[Hashable]:
-    labels = range(size) if labels is None else labels
-    if not isinstance(labels, range):
-        labels = tuple(labels.tolist() if hasattr(labels, "tolist") else labels)
-        if len(set(labels)) < len(labels):
-            raise ValueError("labels must all differ")
-    if len(labels) != size:
-        raise ValueError(f"labels has {text.count(len(labels), 'name')} for {size:,} cities")
-    return labels
 
 
 @jax.tree_util.register_pytree_node_class

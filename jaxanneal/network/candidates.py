@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxanneal.models import frames
 from jaxanneal.network.interior_point import follow_central_path
 from jaxanneal.network.names import Names
 from jaxanneal.network.optimize import maximize
@@ -36,6 +37,8 @@ def parse_candidates(
     candidates: Any, flows: Any, links: Any, link_parameters: Any
 ) -> tuple[np.ndarray, Names, Names]:
     """The positions of the links by (flow, candidate, hop), filled up with −1, and the names."""
+    if not frames.is_frame(candidates):
+        candidates = frames.rows_by_label("candidates", candidates)
     if isinstance(candidates, Mapping):
         if flows is not None:
             raise ValueError(

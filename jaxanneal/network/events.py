@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxanneal import checks
 from jaxanneal.network.names import Names
 
 
@@ -49,6 +50,7 @@ def parse_events(joins: Any, leaves: Any, flows: Names) -> Events:
         if not isinstance(given, Mapping | None):
             raise TypeError(f"{what} must be a dict from flows to times, got {given!r:.60}")
         for label, listed in (given or {}).items():
+            checks.unmasked(what, listed)
             flow, times = flows.position(label, what), np.ravel(listed)
             if times.dtype.kind not in "iuf" or not (times >= 0).all():
                 raise ValueError(f"{flows[flow]} {what} at {listed!r:.60}, not a time from 0 on")

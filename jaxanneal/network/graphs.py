@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from jaxanneal.models import frames
 from jaxanneal.network.binding import as_curve
 from jaxanneal.network.curves import Curve, quadratic_cost
 from jaxanneal.network.names import Names
@@ -35,6 +36,7 @@ def with_attributes(cost: Any, graph: Any, links: Names) -> Curve:
     def resolve(given: Any) -> Any:
         if isinstance(given, str):
             return attribute(graph, links, given)
+        given = frames.rows_by_label("a parameter of the cost", given)
         if not isinstance(given, Mapping) or graph.is_directed():
             return given
         listed = {(v, u, *key): (u, v, *key) for u, v, *key in links.labels}
@@ -133,6 +135,9 @@ def _link_ends(links: Names, nodes: Names) -> np.ndarray:
 
 def _ends(demands: Any, nodes: Names) -> tuple[Names, np.ndarray, np.ndarray]:
     """The flows of `demands`, with the positions of their sources and targets."""
+    if frames.is_frame(demands):
+        raise TypeError("demands must be pairs (source, target): give zip() of those two columns")
+    demands = frames.rows_by_label("demands", demands)
     pairs = list(demands.values() if isinstance(demands, Mapping) else demands)
     flows = Names("flow", tuple(demands) if isinstance(demands, Mapping) else range(len(pairs)))
     if not pairs:

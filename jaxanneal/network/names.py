@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxanneal import checks
+from jaxanneal.models import frames
 
 RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "a number": lambda values: ~np.isnan(values),
@@ -109,8 +110,14 @@ class Names:
         return values
 
     def _in_order(self, given: Any, what: str) -> Any:
+        if frames.is_frame(given):  # a batch, with a column for each
+            columns = frames.rows_by_label(what, given.T, self.labels)
+            return (
+                np.transpose(self._in_order(columns, what)) if isinstance(columns, dict) else given
+            )
+        given = frames.rows_by_label(what, given, self.labels)
         if not isinstance(given, Mapping):
-            return given
+            return frames.check_unlabelled(what, given)
         for label in given:
             self.position(label, what)
         for label in self.labels:
@@ -134,6 +141,7 @@ def distinct(noun: str, labels: Any) -> Names:
         raise TypeError(f"{noun}s must be a list of names, got {checks.describe(labels)}")
     if isinstance(labels, range):
         return Names(noun, labels)
+    checks.unmasked(f"{noun}s", labels)
     names = Names(noun, tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels))
     if len(names.positions) < len(names):
         twice = next(i for i, label in enumerate(names.labels) if names.positions[label] != i)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from jaxanneal import checks
+from jaxanneal.models import frames
 from jaxanneal.network.names import Names, distinct
 from jaxanneal.network.routing import Routing
 
@@ -32,6 +34,7 @@ def parse_routes(
         matrix.eliminate_zeros()
         return _routing(matrix, flow_names, link_names), flow_names, link_names
 
+    routes = routes if frames.is_frame(routes) else frames.rows_by_label("routes", routes)
     if isinstance(routes, Mapping):
         if flows is not None:
             raise ValueError("flows cannot be given with a dict of routes, whose keys name them")
@@ -80,7 +83,8 @@ def parse_routes(
 
 
 def as_list(items: Any, requirement: str) -> list:
-    if isinstance(items, Mapping) or not _is_iterable(items):
+    checks.unmasked("a route", items)
+    if isinstance(items, Mapping) or frames.is_frame(items) or not _is_iterable(items):
         raise TypeError(f"{requirement}, got {items!r:.60}")
     if hasattr(items, "dtype"):
         if items.dtype.kind in "bf":
@@ -106,6 +110,7 @@ def _infer_links(used: list, parameters: Collection[Any]) -> Any:
     def all_integers(labels: Collection) -> bool:
         return all(isinstance(label, Integral) for label in labels)
 
+    parameters = [frames.rows_by_label("a parameter of the cost", given) for given in parameters]
     for parameter in parameters:
         if isinstance(parameter, Mapping):
             return sorted(parameter) if all_integers(parameter) else list(parameter)

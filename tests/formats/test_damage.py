@@ -37,7 +37,7 @@ FILES = [(sample.name, sample.text.encode(), sample.options) for sample in SAMPL
     ("m.npz", saved(lambda file: np.savez_compressed(file, h=GRAPH[0], J=GRAPH)), {}),
     ("s.npz", saved(lambda file: scipy.sparse.save_npz(file, scipy.sparse.csr_array(GRAPH))), {}),
     ("a.mtx", b"%%MatrixMarket matrix array real symmetric\n3 3\n0\n1\n2\n0\n3\n0\n", {}),
-    ("t.csv", b"Trips\nfrom;to;km\na;b;1,5\nb;c;2\na;c;3\n", {"format": "tour"}),
+    ("t.csv", b"Trips\nfrom;to;length\na;b;1,5\nb;c;2\na;c;3\n", {"format": "tour"}),
 ]
 
 

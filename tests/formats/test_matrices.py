@@ -88,10 +88,11 @@ def test_names_of_arrays_tell_the_problem(tmp_path):
     ("arrays", "message"),
     [
         ({"a": GRAPH, "b": GRAPH}, "2 instances ['a', 'b']: choose one"),
-        ({"a": SQUARE}, "--format (format=) qubo, ising or maxcut"),
+        ({"a": SQUARE}, "--format (format=) qubo or ising"),
         ({"a": SQUARE - np.diag(np.diag(SQUARE))}, "symmetric or triangular"),
         ({"a": GRAPH[:3]}, "expected a square matrix"),
         ({"a": GRAPH[0]}, "expected a square matrix"),
+        ({"Q": GRAPH, "e0": 3}, "nothing says what the arrays ['e0']"),
         ({"a": GRAPH * 1j}, "real numbers"),
         ({"a": GRAPH * np.nan}, "a[0, 0] must be finite"),
         ({"a": GRAPH.astype(object)}, "only pickle could read"),

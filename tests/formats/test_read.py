@@ -82,10 +82,10 @@ def test_other_repeats_add_up(tmp_path):
 
 def test_a_diagonal_asks_for_the_format(tmp_path):
     path = written(tmp_path, "q", "4 5\n" + rows(TERMS))
-    with pytest.raises(ValueError, match=r"--format .* gset or sparse"):
+    with pytest.raises(ValueError, match=r"--format .* gset, sparse or ising"):
         ja.read(path)
-    for name in ("sparse", "qubo"):
-        assert_means(ja.read(path, name), form, False)
+    assert_means(ja.read(path, "sparse"), form, False)
+    assert_means(ja.read(path, "csv:qubo"), lambda x: form(x, off_diagonal=1), False)
     for name in ("Gset", "maxcut"):
         assert_means(ja.read(path, name), lambda x: cut(x, TERMS), True)
 
@@ -126,11 +126,11 @@ def test_a_remark_may_be_in_another_encoding(tmp_path):
         ("3 2\n1 2 1\n2 3 0,5\n", {}, "line 3: '0,5' is not a number: write a decimal point"),
         ("3 2\n1 2 1\n2 3 nan\n", {}, "line 3: 'nan' is not a number"),
         ("3 2\n1 2 1\n2 3 1e999\n", {}, "line 3: '1e999' is too large"),
-        ("3.5 1\n1 2 1\n", {}, "line 1: expected `n m` in whole numbers"),
+        ("3.5 1\n1 2 1\n", {"format": "gset"}, "line 1: expected `n m` in whole numbers"),
         ("1000000000000 1\n", {}, "line 1: the header claims 1,000,000,000,000 nodes"),
         ("5 1000000000000\n", {}, "line 1: the header claims 1,000,000,000,000 entries"),
-        ("1 2 1\n2 3 1\n", {}, "could be a plain edge list"),
-        ("hello\n", {}, "cannot tell the format"),
+        ("1 2 1\n2 3 1\n", {}, "the file holds bare rows"),
+        ("hello\n", {}, "no row has two cells"),
         ("", {}, "the file is empty"),
         ("2 1\n1 2 1\n".encode("utf-16"), {}, "line 1: this is UTF-16"),
         (gzip.compress(b"2 1\n1 2 1\n", mtime=0), {}, "unpack it first"),
@@ -141,14 +141,14 @@ def test_a_remark_may_be_in_another_encoding(tmp_path):
         ("p qubo 0 2 1 1\n0 0 1\n0 2 1\n", {}, "line 3: there is no node 2"),
         ("p qubo 0 2 1\n0 0 1\n", {}, "line 1: expected `p qubo topology"),
         ("0 0 1\np qubo 0 2 1 0\n", {}, "line 1: expected `p qubo topology"),
-        ("p qubo 0 2 1 0\n0 0 1\n", {"colors": 2}, "a qbsolv file holds no colouring problem"),
+        ("p qubo 0 2 1 0\n0 0 1\n", {"colors": 2}, "holds no colouring problem"),
         ("p edge 2 1\ne 1 2\n", {}, "give --colors"),
         ("p edge 2 1\ne 1 2\n", {"colors": 2, "maximize": True}, "cannot be maximised"),
         ("p edge 3 2\ne 1 2\n", {"colors": 2}, "line 2: the header promises 2 lines `e i j`"),
         ("p edge 3 1\ne 1 2\ne 2 3\n", {"colors": 2}, "line 3: the header promises 1 edge, but 2"),
         ("p edge 3 2\ne 1 2\na 2 3\n", {"colors": 2}, "line 3: expected `e i j`, found 'a 2 3'"),
         ("2 1\n1 2 1\n", {"format": "biqmac"}, "format must be one of"),
-        ("2 1\n1 2 1\n", {"format": "tour"}, "a gset file holds no tour problem"),
+        ("2 1\n1 2 1\n", {"format": "gset:tour"}, "holds no tour problem"),
         ("2 1\n1 2 1\n", {"colors": 0}, "colors must be at least 1"),
         ("2 1\n1 2 1\n", {"instance": 0}, "instance must be at least 1"),
     ],
