@@ -194,9 +194,8 @@ def _collect(rows: Iterable[Row], columns: Columns, request: Request) -> Listed:
             pending += row[first], row[second]
             if weight is not None:
                 weights.append(row[weight])
-            for at in unknown:
-                if at < len(row) and row[at]:
-                    _check_unused(row[at], at, columns, line)
+            if unknown:
+                _check_unused(row, unknown, columns, line)
             if len(pending) > 2048:  # look-ups in a batch overlap their waits for memory
                 ends.extend(map(numbers.__getitem__, pending))
                 pending.clear()
@@ -206,14 +205,16 @@ def _collect(rows: Iterable[Row], columns: Columns, request: Request) -> Listed:
     return Listed(lines, list(numbers), np.reshape(ends, (-1, 2)), weights, fields)
 
 
-def _check_unused(cell: str, at: int, columns: Columns, line: int) -> None:
+def _check_unused(row: list[str], unknown: list[int], columns: Columns, line: int) -> None:
     """A column with an unknown name may hold words, such as types or labels, but no numbers."""
     roles, has_weight = columns.roles, "weight" in columns.roles
-    if is_number(cell) if has_weight else re.match(r"\W*\d", cell):
-        name = "".join(columns.header[1][at : at + 1]) if columns.header else ""
-        as_weight = [[*roles[:at], "weight", *roles[at + 1 :]]] * (not has_weight)
-        cause = f"nothing says what the numbers in column {checks.describe(name or at + 1)} are"
-        raise Malformed(f"{cause}: {_say_columns(*as_weight, roles)}", line)
+    for at in unknown:
+        has_digit = at < len(row) and re.match(r"\W*\d", row[at])
+        if has_digit and (not has_weight or is_number(row[at])):
+            name = "".join(columns.header[1][at : at + 1]) if columns.header else ""
+            as_weight = [[*roles[:at], "weight", *roles[at + 1 :]]] * (not has_weight)
+            cause = f"nothing says what the numbers in column {checks.describe(name or at + 1)} are"
+            raise Malformed(f"{cause}: {_say_columns(*as_weight, roles)}", line)
 
 
 def _check_first_row(
