@@ -99,6 +99,15 @@ def _columns(sample: list[Row], width: int, request: Request) -> Columns:
         raise ValueError("there is a header, but no edge")
     line, top = sample[0]
     words, has_header = filled(top), request.header
+    if any(word.startswith("{") for word in words[2:]):
+        raise Malformed("these are attributes: save with NetworkX's write_weighted_edgelist", line)
+    if (
+        len(words) < width
+        and is_number(words[-1])
+        and any(names_columns(row, request) for _, row in sample[1:10])
+    ):
+        cause = "this row of numbers stands above the header: if it is a title, start it with #"
+        raise Malformed(cause, line)
     is_unnamed = cells.counts_from_zero(words) and len(words) > 1
     if has_header is None:
         is_worded = len(words) >= width > 2 and not any(map(cells.could_be_weight, words[2:]))
@@ -250,10 +259,11 @@ def _check_first_row(
 
 
 def _check_nodes(listed: Listed, entries: Couplings, columns: Columns) -> None:
-    """Columns of fractions are more likely coordinates, fields or part of a matrix than nodes."""
-    if isinstance(entries.labels[0], str) and all(map(is_number, listed.nodes)):
+    """Fractions and negative numbers are more likely coordinates, fields or entries than nodes."""
+    first = entries.labels[0]
+    if first < 0 if isinstance(first, int) else all(map(is_number, listed.nodes)):
         for index, node in enumerate(listed.nodes):
-            if re.search(r"[.,]\d*[1-9]", node):
+            if re.search(r"^\s*-|[.,]\d*[1-9]", node):
                 line = listed.lines[int((listed.pairs == index).argmax()) // 2]
                 cause = f"{checks.describe(node)} stands where a node should; if it is one"
                 raise Malformed(f"{cause}, {_say_columns(columns.roles)}", line)
