@@ -14,6 +14,7 @@ from jaxanneal.chain import Tally
 from jaxanneal.driver import memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
+from jaxanneal.kernels.base import widen
 from jaxanneal.kernels.randomness import seed_words
 from jaxanneal.models.base import Model, check_model
 from jaxanneal.models.wrappers import WithBest
@@ -86,7 +87,7 @@ def algorithm1(
     )
     if saved.stored and (reached := max(c["recorded"] for c in saved.stored["cohorts"])) > last:
         raise saved.refusal(f"it has reached step {reached:,}, and this run ends at {last:,}")
-    job = Ensemble(plan, last, saved, 4 * kept, memory_limit)
+    job = Ensemble(plan, last, saved, 8 * kept, memory_limit)
     job.recorder = recorder = _States(plan, n, last, saved)
     reason, count = "epsilon" if needed <= max_steps else "max_steps", plan.num_chains
     if not last:
@@ -96,7 +97,7 @@ def algorithm1(
         warnings.warn(f"interrupted: {count:,} chains are kept, at step {last:,}", stacklevel=3)
 
     def chains(states: Any) -> Any:
-        return jax.tree.map(lambda x: x[0] if num_chains is None else x[:count], states)
+        return jax.tree.map(lambda x: x[0] if num_chains is None else x[:count], widen(states))
 
     n = n[n <= last]
     (state, best), (states, bests) = map(chains, recorder.pairs(n))

@@ -11,6 +11,7 @@ from jaxanneal import chain, checks, estimators, limits, schedules, storage, sum
 from jaxanneal.driver import memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.loop import drive
+from jaxanneal.kernels.base import widen
 from jaxanneal.models.base import Model
 from jaxanneal.models.wrappers import replicated
 from jaxanneal.observables import ObservableLike, observable_name
@@ -127,7 +128,7 @@ class _ChainSums:
 
     @staticmethod
     def bytes_needed(plan: Plan) -> int:
-        return plan.total_chains * (plan.state_size + 160 * math.prod(plan.observable.shape))
+        return plan.total_chains * (5 * plan.state_size + 160 * math.prod(plan.observable.shape))
 
     def absorb(self, records: np.ndarray, chains: range, tally: chain.Tally) -> None:
         for place, step in enumerate(self.steps[records]):
@@ -204,7 +205,9 @@ class _ChainSums:
             "resolved": moments.resolved,
             "r_hat": r_hat,
             "chain_means": self.plan.readout.offset + self.unit * means,
-            "states": jax.tree.unflatten(jax.tree.structure(self.plan.model.state_like()), states),
+            "states": jax.tree.unflatten(
+                jax.tree.structure(self.plan.model.state_like()), widen(states)
+            ),
         }
 
 

@@ -128,3 +128,10 @@ def test_a_statistic_gets_its_beta_and_never_all_of_them():
     for statistic in (lambda m: betas * m[0], lambda m: m / betas):
         with pytest.raises(ValueError, match=r"function of \(mean, beta\)"):
             run.jackknife(statistic)
+
+
+def test_products_of_returned_states_do_not_overflow():
+    model, ones = ja.lattice((16, 16)), np.ones((16, 16))
+    last = ja.sample(model, 9, num_chains=1, num_steps=1, initial_state=ones).states.ravel()
+    kept = ja.algorithm1(model, 1, 2, max_steps=1, initial_state=ones).state.ravel()
+    assert last @ last == kept @ kept == 256
