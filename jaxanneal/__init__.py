@@ -10,50 +10,50 @@ if TYPE_CHECKING:
     from jaxanneal import schedules as schedules
     from jaxanneal import theory as theory
     from jaxanneal.formats import read as read
-    from jaxanneal.loading import load as load
+    from jaxanneal.mcmc.anneal import anneal as anneal
+    from jaxanneal.models.binary.ising import ising as ising
+    from jaxanneal.models.binary.ising import maxcut as maxcut
+    from jaxanneal.models.binary.ising import qubo as qubo
+    from jaxanneal.models.binary.lattice import lattice as lattice
+    from jaxanneal.models.categorical.discrete import discrete as discrete
+    from jaxanneal.models.categorical.potts import potts as potts
     from jaxanneal.models.custom import custom as custom
-    from jaxanneal.models.discrete import discrete as discrete
-    from jaxanneal.models.ising import ising as ising
-    from jaxanneal.models.ising import maxcut as maxcut
-    from jaxanneal.models.ising import qubo as qubo
-    from jaxanneal.models.landscape import landscape as landscape
-    from jaxanneal.models.lattice import lattice as lattice
-    from jaxanneal.models.markov import kuensch as kuensch
-    from jaxanneal.models.markov import markov_chain as markov_chain
-    from jaxanneal.models.potts import potts as potts
-    from jaxanneal.models.tour import tour as tour
-    from jaxanneal.one_chain import anneal as anneal
-    from jaxanneal.pictures import plot_gibbs as plot_gibbs
-    from jaxanneal.pictures import plot_states as plot_states
+    from jaxanneal.models.finite.landscape import landscape as landscape
+    from jaxanneal.models.finite.markov import kuensch as kuensch
+    from jaxanneal.models.finite.markov import markov_chain as markov_chain
+    from jaxanneal.models.tours.tour import tour as tour
     from jaxanneal.runs.algorithm1 import algorithm1 as algorithm1
     from jaxanneal.runs.sample import sample as sample
     from jaxanneal.runs.sweep import gamma_sweep as gamma_sweep
     from jaxanneal.solver.solve import solve as solve
+    from jaxanneal.storage import load as load
     from jaxanneal.theory.constants import constants as constants
+    from jaxanneal.theory.pictures import plot_gibbs as plot_gibbs
+    from jaxanneal.theory.pictures import plot_states as plot_states
 
 # Names resolve on first use, so that `jaxanneal --help` does not wait for JAX.
 _MODULE_OF = {
     "algorithm1": "runs.algorithm1",
-    "anneal": "one_chain",
+    "anneal": "mcmc.anneal",
     "constants": "theory.constants",
     "gamma_sweep": "runs.sweep",
-    "ising": "models.ising",
-    "lattice": "models.lattice",
-    "load": "loading",
-    "maxcut": "models.ising",
+    "ising": "models.binary.ising",
+    "lattice": "models.binary.lattice",
+    "load": "storage",
+    "maxcut": "models.binary.ising",
     "custom": "models.custom",
-    "discrete": "models.discrete",
-    "kuensch": "models.markov",
-    "markov_chain": "models.markov",
-    "landscape": "models.landscape",
-    "plot_gibbs": "pictures",
-    "plot_states": "pictures",
-    "potts": "models.potts",
-    "qubo": "models.ising",
+    "discrete": "models.categorical.discrete",
+    "kuensch": "models.finite.markov",
+    "markov_chain": "models.finite.markov",
+    "landscape": "models.finite.landscape",
+    "plot_gibbs": "theory.pictures",
+    "plot_states": "theory.pictures",
+    "potts": "models.categorical.potts",
+    "qubo": "models.binary.ising",
     "read": "formats",
     "sample": "runs.sample",
     "solve": "solver.solve",
-    "tour": "models.tour",
+    "tour": "models.tours.tour",
 }
 _SUBMODULES = [
     "estimators",

@@ -13,9 +13,9 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError("jaxanneal.dimod needs dimod: pip install dimod") from error
 
-from jaxanneal import checks, limits, storage
+from jaxanneal._core import checks, limits, storage
 from jaxanneal.formats.bqm import check_bqm, from_bqm
-from jaxanneal.models.quadratic import Quadratic
+from jaxanneal.models.binary.quadratic import Quadratic
 from jaxanneal.runs.ladder import SPACINGS, default_range, read_ladder
 from jaxanneal.runs.reads import anneal_reads, check_room
 

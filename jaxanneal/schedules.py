@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxanneal import checks, widening
-from jaxanneal.pytrees import STATIC, pytree
+from jaxanneal._core import checks, widening
+from jaxanneal._core.pytrees import STATIC, pytree
 
 __all__ = ["constant", "from_beta", "from_temperature", "geometric", "linear", "logarithmic"]
 

@@ -1,174 +1,51 @@
-"""Dataclasses of plain values and arrays, to and from versioned `.npz` files without pickle.
+"""`load`, and the only classes that a stored file can ask for."""
 
-A file holds one JSON document, in the entry `document`, and the arrays that it refers to. A
-dataclass is stored under its `kind` with the fields that its constructor takes, so those names are
-the file format: renaming or removing one needs a new `FORMAT_VERSION` and a migration.
-"""
+from pkgutil import resolve_name
+from typing import Any
 
-import dataclasses
-import hashlib
-import json
-import zipfile
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import IO, Any, ClassVar
+from jaxanneal._core import storage
 
-import numpy as np
+_CLASSES = {
+    "quadratic": "jaxanneal.models.binary.quadratic:Quadratic",
+    "uniform_lattice": "jaxanneal.models.binary.lattice:UniformLattice",
+    "tour": "jaxanneal.models.tours.tour:Tour",
+    "graph_colouring": "jaxanneal.models.categorical.graph_colouring:GraphColouring",
+    "potts": "jaxanneal.models.categorical.potts:Potts",
+    "polynomial": "jaxanneal.models.binary.polynomial:Polynomial",
+    "factors": "jaxanneal.models.categorical.factors:Factors",
+    "discrete": "jaxanneal.models.categorical.discrete:Discrete",
+    "custom": "jaxanneal.models.custom:Custom",
+    "landscape": "jaxanneal.models.finite.landscape:Landscape",
+    "markov_chain": "jaxanneal.models.finite.markov:MarkovChain",
+    "function": "jaxanneal.models.user_function:UserFunction",
+    "replicas": "jaxanneal.models.wrappers:Replicas",
+    "algorithm1": "jaxanneal.runs.algorithm1_result:Algorithm1Result",
+    "constants": "jaxanneal.theory.constants:Constants",
+    "sweep": "jaxanneal.runs.sweep_result:SweepResult",
+    "exact_sweep": "jaxanneal.exact.sweep_result:ExactSweep",
+    "barriers": "jaxanneal.exact.sharp:Barriers",
+    "transition": "jaxanneal.exact.matrix:Transition",
+    "learned_schedule": "jaxanneal.exact.learned:LearnedSchedule",
+    "conditions": "jaxanneal.theory.log_conditions:Conditions",
+    "partial_sums": "jaxanneal.theory.evidence:PartialSums",
+    "sample": "jaxanneal.runs.sample_result:SampleResult",
+    "solve": "jaxanneal.solver.result:SolveResult",
+    "network": "jaxanneal.network.model:Network",
+    "network_curve": "jaxanneal.network.curves:Curve",
+    "network_routing": "jaxanneal.network.routing:Routing",
+    "network_events": "jaxanneal.network.events:Events",
+    "network_optimum": "jaxanneal.network.results:Optimum",
+    "network_route_model": "jaxanneal.network.route_model:RouteModel",
+    "network_route_choice": "jaxanneal.network.route_choice:RouteChoice",
+    "network_trajectory": "jaxanneal.network.results:Trajectory",
+}
 
-from jaxanneal import outputs, text
 
-FORMAT_VERSION = 1
-SUFFIXES = (".npz", ".zip")
-
-FilePath = outputs.FilePath
-_COLLECTIONS = {"list": list, "tuple": tuple, "frozenset": frozenset}
-
-
-class Storable:
-    """Gives a dataclass `save`, and a `str` that can be printed anywhere.
-
-    `jaxanneal.loading` lists each `kind` with its class.
-    """
-
-    kind: ClassVar[str]
-
-    def save(self, path: FilePath) -> None:
-        """Write to `path`, whole or not at all; `jaxanneal.load` reads it back."""
-        check_writable(path, SUFFIXES)
-        write(path, self)
-
-    def __str__(self) -> str:
-        return text.encodable(repr(self))
-
-
-def check_writable(path: FilePath, suffixes: Sequence[str] = ()) -> None:
-    """Fail now, and not after a long run, if `path` cannot or should not take an output.
-
-    `suffixes` are those of the output's format. A name may also have none.
-    """
-    suffix = Path(path).suffix.lower()
-    # The end of a name such as "beta0.5" promises no format.
-    if suffixes and suffix not in suffixes and suffix[1:2].isalpha():
+def load(path: storage.FilePath) -> Any:
+    """The result that `result.save(path)` wrote. Loading runs no code from the file."""
+    value = storage.read(path, lambda kind: resolve_name(_CLASSES[kind]))
+    if isinstance(value, dict) and "snapshot" in value:
         raise ValueError(
-            f"cannot write {path}: {suffix} promises another format, so end it in {suffixes[0]}"
+            f"{path} is a checkpoint, not a result: repeat the call that wrote it to get the result"
         )
-    outputs.check_access(path)
-    if not outputs.is_stream(path) and is_checkpoint(path):
-        raise ValueError(
-            f"cannot write {path}: it is the checkpoint of a run. Delete it, or choose another path"
-        )
-
-
-def is_checkpoint(path: FilePath) -> bool:
-    """Whether `path` holds a job's snapshot, judging by its document alone."""
-    try:
-        with zipfile.ZipFile(path) as archive, archive.open("document.npy") as entry:
-            value = json.loads(np.lib.format.read_array(entry).tobytes())["value"]
-        return "snapshot" in [key for key, _ in value["dict"]]
-    except Exception:  # whatever else it is, or nothing
-        return False
-
-
-def write(path: FilePath, value: Any) -> None:
-    """Store `value`: any nest of dataclasses with a `kind`, collections, arrays and scalars."""
-    with outputs.replacing(path) as file:
-        dump(file, value)
-
-
-def dump(file: IO[bytes], value: Any) -> None:
-    arrays: dict[str, Any] = {}
-    document = {"format": "jaxanneal", "version": FORMAT_VERSION, "value": _encode(value, arrays)}
-    arrays["document"] = np.frombuffer(json.dumps(document).encode(), np.uint8)
-    np.savez(file, allow_pickle=False, **arrays)
-
-
-def read(path: FilePath, class_of: Callable[[str], type]) -> Any:
-    """The value stored in `path`; `class_of` gives the dataclass of a `kind`."""
-    with open(path, "rb") as file:
-        return parse(file, str(path), class_of)
-
-
-def parse(file: IO[bytes], name: str, class_of: Callable[[str], type]) -> Any:
-    try:
-        with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            document = json.loads(arrays["document"].tobytes())
-            if document["version"] <= FORMAT_VERSION:
-                return _decode(document["value"], arrays, class_of)
-    except Exception as error:  # damage surfaces as almost any kind, from zipfile or NumPy
-        raise ValueError(f"{name} is damaged or was not saved by jaxanneal: {error}") from None
-    raise ValueError(
-        f"{name} has format version {document['version']}, but this jaxanneal reads up to "
-        f"{FORMAT_VERSION}: upgrade jaxanneal"
-    )
-
-
-def digest(value: Any) -> str:
-    """A fingerprint of what `write` would store."""
-    arrays: dict[str, Any] = {}
-    hashed = hashlib.sha256(json.dumps(_encode(value, arrays)).encode())
-    for array in arrays.values():
-        hashed.update(f"{array.dtype}{array.shape}".encode())
-        hashed.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-    return hashed.hexdigest()
-
-
-def _encode(value: Any, arrays: dict[str, Any]) -> Any:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if hasattr(value, "__array__"):
-        name = f"array{len(arrays)}"
-        arrays[name] = np.asarray(value)
-        return {"array": name}
-    if isinstance(value, range):
-        return {"range": [value.start, value.stop, value.step]}
-    if isinstance(value, bytes):
-        return {"bytes": value.hex()}
-    if isinstance(value, dict):
-        return {"dict": [[_encode(k, arrays), _encode(v, arrays)] for k, v in value.items()]}
-    for name, collection in _COLLECTIONS.items():
-        if isinstance(value, collection):
-            items = [_encode(item, arrays) for item in value]
-            # A set's order changes from one process to the next, and a digest must not.
-            return {name: sorted(items, key=json.dumps) if collection is frozenset else items}
-    if dataclasses.is_dataclass(value) and isinstance(getattr(value, "kind", None), str):
-        names = [field.name for field in dataclasses.fields(value) if field.init]
-        fields = {name: _encode(getattr(value, name), arrays) for name in names}
-        return {"object": [value.kind, fields]}  # type: ignore[union-attr]
-    if leaves := _own_pytree(value):
-        return _encode(leaves, arrays)
-    # A function, or a label of the user's own class: only pickle could bring it back.
-    return repr(value)
-
-
-def _own_pytree(value: Any) -> dict[str, Any]:
-    """The arrays, by path, of a state whose class is the user's own; nothing for other values."""
-    from jax.tree_util import keystr, tree_leaves_with_path
-
-    if callable(value) or type(value).__module__.startswith("jaxanneal."):
-        return {}
-    paths = tree_leaves_with_path(value)
-    return {keystr(path, simple=True, separator="."): leaf for path, leaf in paths if path}
-
-
-def _decode(node: Any, arrays: Any, class_of: Callable[[str], type]) -> Any:
-    def decode(node: Any) -> Any:
-        if not isinstance(node, dict):
-            return node
-        ((tag, content),) = node.items()
-        match tag:
-            case "array":
-                return arrays[content]
-            case "range":
-                return range(*content)
-            case "bytes":
-                return bytes.fromhex(content)
-            case "dict":
-                return {decode(key): decode(item) for key, item in content}
-            case "object":
-                kind, fields = content
-                return class_of(kind)(**{name: decode(item) for name, item in fields.items()})
-        return _COLLECTIONS[tag](map(decode, content))
-
-    return decode(node)
+    return value

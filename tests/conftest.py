@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from jaxanneal import cli
 from jaxanneal.driver import scope
-from jaxanneal.runs.ensemble import Ensemble
+from jaxanneal.driver.runner import Ensemble
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -56,13 +56,13 @@ def test_imports_point_down_the_table():
 @pytest.mark.parametrize(
     "source",
     [
-        "from jaxanneal.observables import Observable",
+        "from jaxanneal.mcmc.observables import Observable",
         "from jaxanneal import checks, chain",
         "from jaxanneal import solve",
         "import jaxanneal as ja",
         "def late():\n    import jaxanneal.runs.sweep",
         "from ..driver import loop",
-        "from jaxanneal.models.local import _UNROLLED_SLOTS",
+        "from jaxanneal.kernels.local.terms import _UNROLLED_SLOTS",
         "from .best import _MOST_COPIED",
     ],
 )

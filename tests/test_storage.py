@@ -14,7 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxanneal as ja
-from jaxanneal import loading, storage
+from jaxanneal import storage as loading
+from jaxanneal._core import storage
 from tests.stored.make import JOBS
 from tests.support import ROOT
 

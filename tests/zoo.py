@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse
 
 import jaxanneal as ja
-from jaxanneal.models import discrete
-from jaxanneal.models.lattice import UniformLattice
+from jaxanneal.models.binary.lattice import UniformLattice
+from jaxanneal.models.categorical import discrete
 
 WEIGHTS = np.random.default_rng(0).normal(size=(12, 12))
 HUB = [(0, 1), (0, 2), (0, 3), (0, 4), (0, 5), (1, 2), (3, 4)]

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from jaxanneal import text
+from jaxanneal._core import text
 from jaxanneal.cli import constants, network, solve, sweep
 from jaxanneal.driver.signals import exit_at_once
 

@@ -50,8 +50,9 @@ def prepare(
     csv: Path | None = None,
 ) -> None:
     """Check, before the run, that the outputs can be written and would replace none of `inputs`."""
-    from jaxanneal import storage, tabular
+    from jaxanneal._core import storage
     from jaxanneal.driver import hosts
+    from jaxanneal.results import tabular
 
     _keep_compiled_code()
     if not hosts.is_first():  # which alone writes
@@ -65,7 +66,7 @@ def prepare(
     if csv is not None:
         storage.check_writable(csv, tabular.SUFFIXES)
     if plot is not None:
-        from jaxanneal.plot import check_path
+        from jaxanneal.results.plot import check_path
 
         check_path(plot)
 

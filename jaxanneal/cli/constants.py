@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import jaxanneal as ja
-from jaxanneal import text
+from jaxanneal._core import text
 from jaxanneal.cli import common, models
 
 _PUBLISHED = ("M", "gamma0", "weak_law", "strong_law", "improved_strong_law")
@@ -39,7 +39,7 @@ def constants(
     as_json: common.Json = False,
 ) -> None:
     """Show which γ are safe: Gantert's thresholds and, for a small model, the sharp ones."""
-    from jaxanneal.observables import check_observable
+    from jaxanneal.mcmc.observables import check_observable
 
     loaded = models.load_model(model, format, instance, maximize, colors, columns, header, comments)
     laws = ja.constants(loaded, kernel)

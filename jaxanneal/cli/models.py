@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import jaxanneal as ja
-from jaxanneal import text
+from jaxanneal._core import text
 
 if TYPE_CHECKING:
     from jaxanneal.models.base import Model

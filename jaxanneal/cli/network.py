@@ -33,7 +33,7 @@ def network(
 ) -> None:
     """Share bandwidth: the best routes, rates and link prices. --plot draws the dynamics."""
     common.prepare(file, out=out, plot=plot)
-    from jaxanneal import checks
+    from jaxanneal._core import checks
     from jaxanneal.network import RouteModel, choose_routes, examples, optimum, read
 
     if file in examples.EXAMPLES:

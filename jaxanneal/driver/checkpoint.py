@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from jaxanneal import checks, outputs, storage
+from jaxanneal._core import checks, outputs, storage
 from jaxanneal.driver import hosts, scope
 
 

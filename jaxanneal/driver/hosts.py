@@ -15,7 +15,7 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 import numpy as np
 
-from jaxanneal import checks, storage
+from jaxanneal._core import checks, storage
 
 P = ParamSpec("P")
 T = TypeVar("T")

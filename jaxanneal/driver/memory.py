@@ -2,11 +2,11 @@
 
 import math
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 from jaxanneal.driver import container, hosts
 from jaxanneal.driver.devices import Devices
 from jaxanneal.models.base import Model
-from jaxanneal.models.quadratic import Quadratic
+from jaxanneal.models.binary.quadratic import Quadratic
 from jaxanneal.models.wrappers import Replicas, WithBest
 
 _WORKING_COPIES = 4  # of a block while it runs: its input, its output and XLA's temporaries

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxanneal import checks, storage, text
+from jaxanneal._core import checks, storage, text
 from jaxanneal.exact.sharp import Barriers, barriers_of
+from jaxanneal.mcmc.observables import Observable
 from jaxanneal.models.base import Model
-from jaxanneal.observables import Observable
-from jaxanneal.tabular import Tabular, component, long_form
+from jaxanneal.results.tabular import Tabular, component, long_form
 from jaxanneal.theory.constants import Constants
 from jaxanneal.theory.rates import Exponent
 from jaxanneal.theory.space import Space, count_states

@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
 
-from jaxanneal import plot, storage
+from jaxanneal._core import storage
 from jaxanneal.exact.curves import Curves
+from jaxanneal.results import plot
 
 
 def draw_by_gamma(

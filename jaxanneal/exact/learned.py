@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import schedules, storage, text
+from jaxanneal import schedules
+from jaxanneal._core import storage, text
 from jaxanneal.models.base import Model
-from jaxanneal.tabular import Tabular
+from jaxanneal.results.tabular import Tabular
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -64,7 +65,7 @@ class LearnedSchedule(storage.Storable, Tabular):
 
     def plot(self, path: storage.FilePath | None = None) -> "Figure":
         """Draw β against n beside the two rivals, and save the figure if given a path."""
-        from jaxanneal import plot
+        from jaxanneal.results import plot
 
         figure, n = plot.new_figure(10, 4.2), self.columns()["n"]
         axes = figure.subplots()

@@ -9,16 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 from jaxanneal.driver import scope
 from jaxanneal.driver.checkpoint import Checkpoint
-from jaxanneal.driver.loop import drive
+from jaxanneal.driver.chunks import drive
 from jaxanneal.exact.learned import OBJECTIVES, LearnedSchedule
 from jaxanneal.exact.recursion import Moments
 from jaxanneal.exact.steps import Step, operations, step_of
 from jaxanneal.exact.sweep import initial_laws
+from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
-from jaxanneal.observables import ObservableLike, observable_name
 from jaxanneal.schedules import Logarithmic, Ramp
 from jaxanneal.theory.space import Space
 

@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks, storage, text
+from jaxanneal._core import checks, storage, text
 from jaxanneal.driver import scope
 from jaxanneal.exact.steps import Step, step_of, terms_per_lane
+from jaxanneal.mcmc.observables import ObservableLike
 from jaxanneal.models.base import Model
-from jaxanneal.observables import ObservableLike
 from jaxanneal.theory import measures
 from jaxanneal.theory.space import MOST_MATRIX_STATES, Space
 
@@ -78,7 +78,7 @@ class Transition(storage.Storable):
 
     def plot(self, path: storage.FilePath | None = None) -> "Figure":
         """Draw the matrix, and save the figure if given a path."""
-        from jaxanneal import plot
+        from jaxanneal.results import plot
 
         figure = plot.new_figure(6, 5)
         axes = figure.subplots()

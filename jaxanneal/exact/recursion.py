@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal import limits
+from jaxanneal._core import limits
 from jaxanneal.exact.steps import Step, step_of, terms_per_lane
 from jaxanneal.theory.measures import check_beta
 from jaxanneal.theory.space import Space

@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import checks, schedules
+from jaxanneal import schedules
+from jaxanneal._core import checks
 from jaxanneal.driver import scope
 from jaxanneal.exact.matrix import matrix_of
 from jaxanneal.exact.steps import step_of

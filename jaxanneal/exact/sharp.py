@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxanneal import checks, storage, text
+from jaxanneal._core import checks, storage, text
 from jaxanneal.driver import scope
 from jaxanneal.exact.matrix import spectral_gap
 from jaxanneal.exact.variance_order import variance_orders
 from jaxanneal.exact.wells import Wells
+from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
-from jaxanneal.observables import ObservableLike, observable_name
 from jaxanneal.theory.space import Space
 from jaxanneal.theory.ties import compare, merge_ties
 
@@ -94,7 +94,7 @@ class Barriers(storage.Storable):
 
     def plot(self, path: storage.FilePath | None = None) -> "Figure":
         """Draw the 60 deepest wells from floor to pass, and save the figure if given a path."""
-        from jaxanneal import plot
+        from jaxanneal.results import plot
 
         shown = np.sort(np.argsort(self.well_floors - self.well_passes, kind="stable")[:60])
         floors, passes = self.well_floors[shown], self.well_passes[shown]

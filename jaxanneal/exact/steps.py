@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal.pytrees import STATIC, pytree
+from jaxanneal._core.pytrees import STATIC, pytree
 from jaxanneal.theory.space import MOST_MATRIX_STATES, Space
 
 

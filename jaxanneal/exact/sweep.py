@@ -9,15 +9,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import checks, functions, limits, schedules
+from jaxanneal import schedules
+from jaxanneal._core import checks, functions, limits
 from jaxanneal.driver import scope
 from jaxanneal.driver.checkpoint import Checkpoint
-from jaxanneal.driver.loop import drive
+from jaxanneal.driver.chunks import drive
 from jaxanneal.exact.curves import is_affordable
 from jaxanneal.exact.recursion import Recursion
 from jaxanneal.exact.sweep_result import ExactSweep
+from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
-from jaxanneal.observables import ObservableLike, observable_name
 from jaxanneal.theory.constants import check_gammas, constants
 from jaxanneal.theory.space import Space
 

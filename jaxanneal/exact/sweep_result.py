@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxanneal import storage
+from jaxanneal._core import storage
 from jaxanneal.exact.curves import Curves
 from jaxanneal.models.base import Model
 from jaxanneal.theory.constants import Constants
@@ -62,8 +62,8 @@ class ExactSweep(Curves):
 
     def plot(self, path: storage.FilePath | None = None, *, component: Any = 0) -> "Figure":
         """Draw the variance, the mean and the distance from π_∞, and save them if given a path."""
-        from jaxanneal import plot
         from jaxanneal.exact import curves_plot
+        from jaxanneal.results import plot
 
         name, entry = self.component(component)
         count = 3 if np.isfinite(self.distance).any() else 2

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from jaxanneal import checks, limits, storage, text
+from jaxanneal._core import checks, limits, storage, text
 from jaxanneal.formats import bqm, cells, detect, matrices, numbered, problems, table, tsplib
 from jaxanneal.formats.problems import Found, Request, pick_instance
 from jaxanneal.formats.source import Source
 from jaxanneal.models.base import Model
-from jaxanneal.models.columns import ROLES
+from jaxanneal.models.inputs.columns import ROLES
 
 _TEXT_READERS: dict[str, Callable[[Source, Request], Found]] = {
     "gset": numbered.read_gset,

@@ -11,9 +11,9 @@ import numpy as np
 
 from jaxanneal.formats import problems
 from jaxanneal.formats.problems import Found, Request
-from jaxanneal.models import terms
-from jaxanneal.models.ising import from_couplings
-from jaxanneal.models.quadratic import BITS, SPINS, Quadratic
+from jaxanneal.models.binary.ising import from_couplings
+from jaxanneal.models.binary.quadratic import BITS, SPINS, Quadratic
+from jaxanneal.models.inputs import terms
 
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RuntimeError)
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 from jaxanneal.formats.source import NUMBER, Malformed
-from jaxanneal.models import terms
+from jaxanneal.models.inputs import terms
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "blanks"}
 NO_VALUE = re.compile(r"nan|n/?a|null|none|[-+]?inf(inity)?|#(n/a|\S+[!?])", re.IGNORECASE)

@@ -4,12 +4,12 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 from jaxanneal.formats.matrices import BANNER
 from jaxanneal.formats.numbered import NUMBERS_ONLY
 from jaxanneal.formats.problems import PROBLEMS, Request
 from jaxanneal.formats.source import Source
-from jaxanneal.models.columns import roles_of
+from jaxanneal.models.inputs.columns import roles_of
 
 ANY_PROBLEM = (*PROBLEMS, "colouring")
 # The problems that each format can hold.

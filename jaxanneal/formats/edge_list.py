@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxanneal import checks, limits, text
+from jaxanneal._core import checks, limits, text
 from jaxanneal.formats import cells, problems
 from jaxanneal.formats.cells import Row, Sheet, filled, is_number
 from jaxanneal.formats.problems import Found, Request
 from jaxanneal.formats.source import Malformed
-from jaxanneal.models.columns import ROLES, UNUSED, bare, roles_of
-from jaxanneal.models.terms import Couplings
+from jaxanneal.models.inputs.columns import ROLES, UNUSED, bare, roles_of
+from jaxanneal.models.inputs.terms import Couplings
 
 _PLACE_NAMES = [{"x", "y"}, {"lat", "lon"}, {"lat", "lng"}, {"latitude", "longitude"}]
 _SAY_HEADER = "give --header (header=True) or --no-header (header=False)"

@@ -12,15 +12,15 @@ from typing import IO, Any
 import numpy as np
 import scipy.sparse
 
-from jaxanneal import checks, limits, text
+from jaxanneal._core import checks, limits, text
 from jaxanneal.formats import problems
 from jaxanneal.formats.numbered import NUMBERS_ONLY
 from jaxanneal.formats.problems import Found, Request
 from jaxanneal.formats.source import Malformed, Source
-from jaxanneal.models import columns, graphs, terms
-from jaxanneal.models.ising import one_triangle
-from jaxanneal.models.terms import Couplings
-from jaxanneal.models.tour import tour, tour_of_pairs
+from jaxanneal.models.binary.ising import one_triangle
+from jaxanneal.models.inputs import columns, graphs, terms
+from jaxanneal.models.inputs.terms import Couplings
+from jaxanneal.models.tours.tour import tour, tour_of_pairs
 
 BANNER = r"%+matrixmarket\b"
 _LINEAR_NAMES = {"h", "hi", "b", "c", "linear", "field", "fields", "bias", "biases"}

@@ -4,11 +4,11 @@ import contextlib
 
 import numpy as np
 
-from jaxanneal import limits, text
+from jaxanneal._core import limits, text
 from jaxanneal.formats import problems
 from jaxanneal.formats.problems import Found, Request
 from jaxanneal.formats.source import NUMBER, Source, UnknownNode
-from jaxanneal.models.terms import Couplings, merge_pairs
+from jaxanneal.models.inputs.terms import Couplings, merge_pairs
 
 NUMBERS_ONLY = rf"(?:{NUMBER}(?:\s++|$))++$"
 

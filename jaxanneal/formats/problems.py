@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from jaxanneal import text
+from jaxanneal._core import text
+from jaxanneal.kernels.common.units import check_total
 from jaxanneal.models.base import Model
-from jaxanneal.models.graph_colouring import GraphColouring
-from jaxanneal.models.ising import cut_of, from_couplings
-from jaxanneal.models.quadratic import BITS, SPINS, Quadratic
-from jaxanneal.models.terms import Couplings
-from jaxanneal.models.tour import Tour, tour_of_pairs
-from jaxanneal.models.units import check_total
+from jaxanneal.models.binary.ising import cut_of, from_couplings
+from jaxanneal.models.binary.quadratic import BITS, SPINS, Quadratic
+from jaxanneal.models.categorical.graph_colouring import GraphColouring
+from jaxanneal.models.inputs.terms import Couplings
+from jaxanneal.models.tours.tour import Tour, tour_of_pairs
 
 PROBLEMS = ("maxcut", "qubo", "ising", "tour")  # that a format can name
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxanneal import checks, limits, text
+from jaxanneal._core import checks, limits, text
 
 NUMBER = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
 _BLOCK = 2**20  # characters handed to NumPy at once

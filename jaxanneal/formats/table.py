@@ -7,12 +7,12 @@ from itertools import chain, islice
 
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 from jaxanneal.formats import cells, edge_list, matrices
 from jaxanneal.formats.cells import Row, Sheet, filled, is_number
 from jaxanneal.formats.problems import PROBLEMS, Found, Request
 from jaxanneal.formats.source import Comment, Malformed, Source, holds_data
-from jaxanneal.models import columns, graphs
+from jaxanneal.models.inputs import columns, graphs
 
 
 def read_table(source: Source, request: Request) -> Found:

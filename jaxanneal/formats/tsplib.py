@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 from jaxanneal.formats import problems
 from jaxanneal.formats.problems import Found, Request
 from jaxanneal.formats.source import Source
-from jaxanneal.models.metrics import METRICS
-from jaxanneal.models.tour import tour
+from jaxanneal.models.tours.metrics import METRICS
+from jaxanneal.models.tours.tour import tour
 
 # A triangle's rows are its mirror image's columns, which is all one in a symmetric matrix.
 _TRIANGLES = {

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import digits
-from jaxanneal.kernels.randomness import Stream
+from jaxanneal._core import digits
+from jaxanneal.kernels.common.randomness import Stream
 
 Parts = tuple[jax.Array, ...]
 GPU_UNROLL = 8  # for kernels whose step is a few short launches

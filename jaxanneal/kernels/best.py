@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal._core import checks
+from jaxanneal._core.pytrees import pytree
 from jaxanneal.kernels.base import Kernel, Parts, Wrapping, where_chains
-from jaxanneal.kernels.local import Rows
-from jaxanneal.kernels.randomness import U32, Stream
-from jaxanneal.kernels.single_site import SingleSite
-from jaxanneal.pytrees import pytree
+from jaxanneal.kernels.common.randomness import U32, Stream
+from jaxanneal.kernels.local.base import Rows
+from jaxanneal.kernels.local.single_site import SingleSite
 
 _MOST_COPIED = 64  # sites; beyond that, copying a state costs more than a step
 

@@ -8,10 +8,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxanneal import digits
+from jaxanneal._core import digits
+from jaxanneal._core.pytrees import STATIC, pytree
 from jaxanneal.kernels.base import Parts, Readout, Wrapping
-from jaxanneal.kernels.randomness import U32, Stream
-from jaxanneal.pytrees import STATIC, pytree
+from jaxanneal.kernels.common.randomness import U32, Stream
 
 
 @pytree

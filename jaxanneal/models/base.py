@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks
-from jaxanneal.functions import Traced
-from jaxanneal.models import frames
-from jaxanneal.storage import Storable
+from jaxanneal._core import checks
+from jaxanneal._core.functions import Traced
+from jaxanneal._core.storage import Storable
+from jaxanneal.models.inputs import frames
 
 
 class Reach(NamedTuple):

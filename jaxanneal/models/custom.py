@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks, text
-from jaxanneal.functions import Traced
+from jaxanneal._core import checks, text
+from jaxanneal._core.functions import Traced
+from jaxanneal._core.pytrees import pytree
 from jaxanneal.models.base import Model, Reach
 from jaxanneal.models.user_function import (
     OVERFLOW_ADVICE,
@@ -18,7 +19,6 @@ from jaxanneal.models.user_function import (
     batch_energy,
     traced_energy,
 )
-from jaxanneal.pytrees import pytree
 
 KEY_TYPE = "threefry2x32"  # of the keys that a proposal receives
 

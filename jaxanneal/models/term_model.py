@@ -9,11 +9,11 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks
-from jaxanneal.models import hyperedges
+from jaxanneal._core import checks
+from jaxanneal.kernels.local import hyperedges
+from jaxanneal.kernels.local.terms import LocalTerms
 from jaxanneal.models.base import CachedLeaves, ColouredModel, ProductModel
 from jaxanneal.models.enumeration import enumerated_change
-from jaxanneal.models.local import LocalTerms
 
 _MOST_ENUMERATED = 2**26  # states × terms, to find Δ
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from jaxanneal import checks, fingerprints, functions, storage, widening
-from jaxanneal.functions import Traced
+from jaxanneal._core import checks, fingerprints, functions, storage, widening
+from jaxanneal._core.functions import Traced
 from jaxanneal.models.base import CachedLeaves
 
 OVERFLOW_ADVICE = "an integer that passes 64 bits makes it NaN, so compute such numbers as floats"

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks, limits
-from jaxanneal.functions import Traced
+from jaxanneal._core import checks, limits
+from jaxanneal._core.functions import Traced
+from jaxanneal._core.pytrees import STATIC, pytree
 from jaxanneal.models.base import Model, ProductModel, Reach, check_model
-from jaxanneal.pytrees import STATIC, pytree
 
 
 @dataclass(frozen=True, eq=False, repr=False)

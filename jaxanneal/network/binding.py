@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import functions
+from jaxanneal._core import functions
 from jaxanneal.network.curves import COSTS, UTILITIES, Curve, Formula
 from jaxanneal.network.names import Names, can_use_float64, has_tracers
 

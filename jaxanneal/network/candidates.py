@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal.models import frames
+from jaxanneal._core.pytrees import pytree
+from jaxanneal.models.inputs import frames
 from jaxanneal.network.interior_point import follow_central_path
 from jaxanneal.network.names import Names
 from jaxanneal.network.optimize import maximize
 from jaxanneal.network.problem import Problem
 from jaxanneal.network.routes import as_list, counted_names, parse_routes
 from jaxanneal.network.routing import Routing
-from jaxanneal.pytrees import pytree
 
 Method = Literal["prices", "interior point", "either"]
 

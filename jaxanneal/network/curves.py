@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxanneal.pytrees import STATIC, pytree
+from jaxanneal._core.pytrees import STATIC, pytree
 
 Formula = Callable[..., jax.Array]
 

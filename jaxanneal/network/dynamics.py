@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 from jaxanneal.driver import scope
 from jaxanneal.network.equation import prepare
 from jaxanneal.network.events import parse_events

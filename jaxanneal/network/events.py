@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 from jaxanneal.network.names import Names
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 from jaxanneal.network.curves import linear_utility, log_utility
 from jaxanneal.network.model import Network
 from jaxanneal.network.scenario import Scenario

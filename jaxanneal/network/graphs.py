@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from jaxanneal.models import frames
+from jaxanneal.models.inputs import frames
 from jaxanneal.network.binding import as_curve
 from jaxanneal.network.curves import Curve, quadratic_cost
 from jaxanneal.network.names import Names

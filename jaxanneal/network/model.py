@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import text
+from jaxanneal._core import text
+from jaxanneal._core.storage import Storable
 from jaxanneal.driver import scope
 from jaxanneal.network import graphs
 from jaxanneal.network.binding import as_curve, bind_cost, bind_utility
@@ -15,7 +16,6 @@ from jaxanneal.network.curves import log_utility, quadratic_cost
 from jaxanneal.network.names import Names, can_use_float64
 from jaxanneal.network.problem import Problem
 from jaxanneal.network.routes import parse_routes
-from jaxanneal.storage import Storable
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,8 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import checks
-from jaxanneal.models import frames
+from jaxanneal._core import checks
+from jaxanneal.models.inputs import frames
 
 RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "a number": lambda values: ~np.isnan(values),

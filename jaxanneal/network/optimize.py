@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 from jaxanneal.driver import scope
 from jaxanneal.network.interior_point import follow_central_path
 from jaxanneal.network.model import Network

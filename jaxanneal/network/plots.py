@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxanneal import plot, storage
+from jaxanneal._core import storage
 from jaxanneal.network.optimize import optimum
 from jaxanneal.network.results import Optimum, Trajectory
+from jaxanneal.results import plot
 
 _MAX_FLOWS = 10
 _MAX_MEMBERS = 64  # of a batch

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxanneal._core.pytrees import pytree
 from jaxanneal.network.curves import Curve, nearly_zero
 from jaxanneal.network.routing import Routing
-from jaxanneal.pytrees import pytree
 
 
 class Solution(NamedTuple):

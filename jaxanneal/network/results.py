@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxanneal import storage, text
+from jaxanneal._core import storage, text
+from jaxanneal._core.pytrees import STATIC, pytree
 from jaxanneal.network.events import Events
 from jaxanneal.network.model import Network
 from jaxanneal.network.names import Names, has_tracers
-from jaxanneal.pytrees import STATIC, pytree
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks, limits, storage, text
+from jaxanneal._core import checks, limits, storage, text
 from jaxanneal.driver import hosts, scope
-from jaxanneal.models.discrete import Discrete
+from jaxanneal.models.categorical.discrete import Discrete
 from jaxanneal.models.user_function import UserFunction
 from jaxanneal.network.candidates import least_energy
 from jaxanneal.network.model import Network

@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks, limits, text
+from jaxanneal._core import checks, limits, text
 from jaxanneal.driver import scope
-from jaxanneal.models.discrete import Discrete
+from jaxanneal.models.categorical.discrete import Discrete
 from jaxanneal.models.enumeration import grid, spreads, strides_of
 from jaxanneal.models.user_function import UserFunction
 from jaxanneal.network import graphs

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from jaxanneal import checks
-from jaxanneal.models import frames
+from jaxanneal._core import checks
+from jaxanneal.models.inputs import frames
 from jaxanneal.network.names import Names, distinct
 from jaxanneal.network.routing import Routing
 

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxanneal.pytrees import STATIC, pytree
+from jaxanneal._core.pytrees import STATIC, pytree
 
 Solve = Callable[[jax.Array, jax.Array], jax.Array]
 

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import checks, storage
+from jaxanneal._core import checks, storage
 from jaxanneal.network.curves import Curve
 from jaxanneal.network.dynamics import simulate
 from jaxanneal.network.events import parse_events

@@ -9,19 +9,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal import checks, limits, schedules, storage
-from jaxanneal.chain import Tally
+from jaxanneal import schedules
+from jaxanneal._core import checks, limits, storage
+from jaxanneal._core.pytrees import pytree
 from jaxanneal.driver import memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
-from jaxanneal.driver.loop import drive
+from jaxanneal.driver.chunks import drive
+from jaxanneal.driver.runner import Ensemble
 from jaxanneal.kernels.base import widen
-from jaxanneal.kernels.randomness import seed_words
+from jaxanneal.kernels.common.randomness import seed_words
+from jaxanneal.mcmc import blocks
+from jaxanneal.mcmc.loop import Tally
 from jaxanneal.models.base import Model, check_model
 from jaxanneal.models.wrappers import WithBest
-from jaxanneal.pytrees import pytree
-from jaxanneal.runs import blocks
 from jaxanneal.runs.algorithm1_result import Algorithm1Result, temperature_at
-from jaxanneal.runs.ensemble import Ensemble
 from jaxanneal.runs.plan import Plan
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxanneal import plot, storage
+from jaxanneal._core import storage
+from jaxanneal.results import plot
 from jaxanneal.runs.algorithm1_result import Algorithm1Result
 
 

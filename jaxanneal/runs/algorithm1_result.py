@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxanneal import text
+from jaxanneal._core import text
+from jaxanneal._core.storage import FilePath, Storable
 from jaxanneal.models.base import Model
-from jaxanneal.storage import FilePath, Storable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

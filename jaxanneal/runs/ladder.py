@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxanneal import checks, limits
-from jaxanneal.models.quadratic import SPINS, Quadratic
+from jaxanneal._core import checks, limits
+from jaxanneal.models.binary.quadratic import SPINS, Quadratic
 
 SPACINGS = ("linear", "geometric", "custom")
 

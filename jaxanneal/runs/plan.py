@@ -8,14 +8,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import checks, fingerprints, functions, limits, schedules, storage
-from jaxanneal.chain import Process, Spread
-from jaxanneal.functions import PerChain
+from jaxanneal import schedules
+from jaxanneal._core import checks, fingerprints, functions, limits, storage
+from jaxanneal._core.functions import PerChain
 from jaxanneal.kernels.base import Readout
-from jaxanneal.kernels.choose import check_kernel, choose_kernel
-from jaxanneal.kernels.randomness import Clock
+from jaxanneal.kernels.common.randomness import Clock
+from jaxanneal.kernels.select import check_kernel, choose_kernel
+from jaxanneal.mcmc.loop import Process, Spread
+from jaxanneal.mcmc.observables import Observable, ObservableLike, check_observable
 from jaxanneal.models.base import Model
-from jaxanneal.observables import Observable, ObservableLike, check_observable
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal import chain, estimators
+from jaxanneal import estimators
+from jaxanneal.mcmc import loop as chain
 from jaxanneal.runs.plan import Plan
 
 _SPARE_VALUES = 2**21  # what the jackknife and the single paths may each take

@@ -13,19 +13,19 @@ from jax import lax
 
 from jaxanneal.driver import hosts, memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
+from jaxanneal.driver.chunks import SHORT_SECONDS, drive
 from jaxanneal.driver.devices import Devices
-from jaxanneal.driver.loop import SHORT_SECONDS, drive
 from jaxanneal.driver.signals import deferred_stop
-from jaxanneal.kernels.block_sizes import NARROWEST
-from jaxanneal.kernels.choose import choose_kernel, few_chains
-from jaxanneal.kernels.flip_loop import FlipLoop
-from jaxanneal.kernels.fusion import as_one_kernel, row_at
-from jaxanneal.kernels.quadratic import QuadraticSweep, Spins
-from jaxanneal.kernels.randomness import U32, Clock, Stream, SweepNoise, Words, chain_keys
-from jaxanneal.kernels.site_loop import SiteLoop
-from jaxanneal.models.neighbours import FEWEST_ROWS
-from jaxanneal.models.quadratic import Quadratic
-from jaxanneal.models.tables import matrix_tables, padded_tables
+from jaxanneal.kernels.common.block_sizes import NARROWEST
+from jaxanneal.kernels.common.fusion import as_one_kernel, row_at
+from jaxanneal.kernels.common.neighbours import FEWEST_ROWS
+from jaxanneal.kernels.common.randomness import U32, Clock, Stream, SweepNoise, Words, chain_keys
+from jaxanneal.kernels.quadratic.flip_loop import FlipLoop
+from jaxanneal.kernels.quadratic.site_loop import SiteLoop
+from jaxanneal.kernels.quadratic.sweep import QuadraticSweep, Spins
+from jaxanneal.kernels.quadratic.tables import matrix_tables, padded_tables
+from jaxanneal.kernels.select import choose_kernel, few_chains
+from jaxanneal.models.binary.quadratic import Quadratic
 from jaxanneal.runs.ladder import Ladder
 
 _MOST_SWEEPS = 8192  # in one compiled call

@@ -7,15 +7,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import chain, checks, estimators, limits, schedules, storage, sums
+from jaxanneal import estimators, schedules
+from jaxanneal._core import checks, limits, storage, sums
 from jaxanneal.driver import memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
-from jaxanneal.driver.loop import drive
+from jaxanneal.driver.chunks import drive
+from jaxanneal.driver.runner import Ensemble
 from jaxanneal.kernels.base import widen
+from jaxanneal.mcmc import loop as chain
+from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
 from jaxanneal.models.wrappers import replicated
-from jaxanneal.observables import ObservableLike, observable_name
-from jaxanneal.runs.ensemble import Ensemble
 from jaxanneal.runs.plan import Plan
 from jaxanneal.runs.sample_result import SampleResult
 

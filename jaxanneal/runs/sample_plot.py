@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxanneal import checks, plot, storage, tabular
+from jaxanneal._core import checks, storage
+from jaxanneal.results import plot, tabular
 from jaxanneal.runs.sample_result import R_HAT_LIMIT, SampleResult
 
 _CURVE_POINTS = 300

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from jaxanneal import checks, estimators, functions, text
+from jaxanneal import estimators
+from jaxanneal._core import checks, functions, text
+from jaxanneal._core.storage import FilePath, Storable
 from jaxanneal.models.base import Model
-from jaxanneal.storage import FilePath, Storable
-from jaxanneal.tabular import Tabular, long_form
+from jaxanneal.results.tabular import Tabular, long_form
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

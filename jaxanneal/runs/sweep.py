@@ -9,15 +9,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import checks, limits, schedules, storage
+from jaxanneal import schedules
+from jaxanneal._core import checks, limits, storage
 from jaxanneal.driver import memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
-from jaxanneal.driver.loop import drive
+from jaxanneal.driver.chunks import drive
+from jaxanneal.driver.runner import Ensemble
 from jaxanneal.exact.curves import values_to_keep
+from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
 from jaxanneal.models.wrappers import replicated
-from jaxanneal.observables import ObservableLike, observable_name
-from jaxanneal.runs.ensemble import Ensemble
 from jaxanneal.runs.plan import Plan
 from jaxanneal.runs.power_sums import PowerSums
 from jaxanneal.runs.sweep_result import SweepResult

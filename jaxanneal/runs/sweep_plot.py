@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxanneal import checks, plot, storage
+from jaxanneal._core import checks, storage
 from jaxanneal.exact import curves_plot
 from jaxanneal.exact.curves import is_affordable
 from jaxanneal.exact.steps import operations
 from jaxanneal.exact.sweep_result import ExactSweep
+from jaxanneal.results import plot
 from jaxanneal.theory.space import Space, count_states
 
 if TYPE_CHECKING:

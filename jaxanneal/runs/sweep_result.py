@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxanneal import checks, storage, text
+from jaxanneal._core import checks, storage, text
 from jaxanneal.exact.curves import Curves
 from jaxanneal.exact.sweep import gamma_sweep
 from jaxanneal.exact.sweep_result import ExactSweep

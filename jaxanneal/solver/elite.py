@@ -7,9 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 from jaxanneal.models.base import Model
-from jaxanneal.models.tour import Tour
+from jaxanneal.models.tours.tour import Tour
 from jaxanneal.solver.budget import Budget
 from jaxanneal.solver.result import objective_of, ties
 

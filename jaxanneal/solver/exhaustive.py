@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from jaxanneal.models.base import Model, ProductModel
-from jaxanneal.models.numbered import Numbered
-from jaxanneal.models.quadratic import Quadratic
-from jaxanneal.models.tour import Tour
+from jaxanneal.models.binary.quadratic import Quadratic
+from jaxanneal.models.finite.numbered import Numbered
+from jaxanneal.models.tours.tour import Tour
 
 _BATCH = 256
 

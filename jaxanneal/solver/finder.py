@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal import text
+from jaxanneal._core import text
 from jaxanneal.solver.budget import Budget
 from jaxanneal.solver.elite import Elite
 from jaxanneal.solver.problem import SearchSpace

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxanneal._core.functions import needs_64_bits
 from jaxanneal.driver import scope
 from jaxanneal.driver.devices import Devices, programs_made
-from jaxanneal.functions import needs_64_bits
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.best import keep_best
-from jaxanneal.kernels.randomness import U32, Clock, seed_words
-from jaxanneal.models.road_map import RoadMap
-from jaxanneal.models.units import Units
+from jaxanneal.kernels.common.randomness import U32, Clock, seed_words
+from jaxanneal.kernels.common.units import Units
+from jaxanneal.kernels.tours.road_map import RoadMap
 from jaxanneal.solver import population
 from jaxanneal.solver.population import InitialChains, Island, Schedule
 

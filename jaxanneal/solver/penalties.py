@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jaxanneal.models.quadratic import Quadratic
+from jaxanneal.models.binary.quadratic import Quadratic
 
 _LARGEST_COST = 1 / 3  # of the unit; unrelated weights miss their nearest multiple by up to a half
 _DECISIVE = 0.02  # costs this small are no accident

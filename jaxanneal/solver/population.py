@@ -13,8 +13,8 @@ from jax import lax
 
 from jaxanneal.kernels.base import Parts
 from jaxanneal.kernels.best import KeepBest, Kept
-from jaxanneal.kernels.fusion import as_one_kernel, row_at
-from jaxanneal.kernels.randomness import (
+from jaxanneal.kernels.common.fusion import as_one_kernel, row_at
+from jaxanneal.kernels.common.randomness import (
     U32,
     Clock,
     Stream,

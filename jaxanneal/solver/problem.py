@@ -14,19 +14,20 @@ from numpy.random import Generator
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.memory import waves_that_fit
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.choose import check_kernel, choose_kernel
-from jaxanneal.kernels.quadratic import without_buckets
+from jaxanneal.kernels.common.neighbours import FEWEST_ROWS, padded_size
+from jaxanneal.kernels.quadratic import bifurcation
+from jaxanneal.kernels.quadratic.quick_sweep import QuickSweep, allowances
+from jaxanneal.kernels.quadratic.sweep import without_buckets
+from jaxanneal.kernels.quadratic.tables import padded_tables
+from jaxanneal.kernels.select import check_kernel, choose_kernel
 from jaxanneal.models.base import Model, ProductModel
-from jaxanneal.models.lattice import UniformLattice
-from jaxanneal.models.neighbours import FEWEST_ROWS, padded_size
-from jaxanneal.models.potts import Potts
-from jaxanneal.models.quadratic import SPINS, Quadratic
-from jaxanneal.models.tables import padded_tables
-from jaxanneal.models.tour import Tour
-from jaxanneal.solver import bifurcation, exhaustive, merging, unfrustrated
+from jaxanneal.models.binary.lattice import UniformLattice
+from jaxanneal.models.binary.quadratic import SPINS, Quadratic
+from jaxanneal.models.categorical.potts import Potts
+from jaxanneal.models.tours.tour import Tour
+from jaxanneal.solver import exhaustive, merging, unfrustrated
 from jaxanneal.solver.islands import Islands
 from jaxanneal.solver.penalties import Penalties, find_penalties
-from jaxanneal.solver.quick_sweep import QuickSweep, allowances
 from jaxanneal.solver.reductions import Reduction, as_spins, from_spins, has_fields
 
 _MOST_CITIES_TO_MELT = 2000

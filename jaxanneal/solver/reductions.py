@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from jaxanneal.models.binary.quadratic import SPINS, Quadratic
 from jaxanneal.models.colouring import adjacency
-from jaxanneal.models.quadratic import SPINS, Quadratic
 from jaxanneal.solver.shortlist import Shortlist
 
 _WORTHWHILE = 0.01  # the share of the sites that a pass must be able to remove

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from jaxanneal import storage, text
+from jaxanneal._core import storage, text
 from jaxanneal.models.base import Model, ProductModel
-from jaxanneal.models.tour import Tour
+from jaxanneal.models.tours.tour import Tour
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -89,7 +89,7 @@ class SolveResult(storage.Storable):
 
     def plot(self, path: storage.FilePath | None = None) -> "Figure":
         """The best objective against time, saved to `path` if there is one."""
-        from jaxanneal import plot
+        from jaxanneal.results import plot
 
         figure = plot.new_figure(6.4, 4.0)
         axes = figure.add_subplot()

@@ -7,14 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import checks, fingerprints, limits, storage
+from jaxanneal._core import checks, fingerprints, limits, storage
 from jaxanneal.driver import hosts, memory, scope
 from jaxanneal.driver.checkpoint import Checkpoint
+from jaxanneal.driver.chunks import drive
 from jaxanneal.driver.devices import Devices
-from jaxanneal.driver.loop import drive
 from jaxanneal.formats import bqm
 from jaxanneal.models.base import check_model
-from jaxanneal.models.markov import MarkovChain
+from jaxanneal.models.finite.markov import MarkovChain
 from jaxanneal.solver import exhaustive
 from jaxanneal.solver.budget import Budget
 from jaxanneal.solver.elite import Elite, Feasible, take, widened

@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal import checks
-from jaxanneal.models import frames
+from jaxanneal._core import checks
+from jaxanneal._core.storage import Storable
 from jaxanneal.models.base import BinaryModel, Model, ProductModel
-from jaxanneal.models.tour import Tour
+from jaxanneal.models.inputs import frames
+from jaxanneal.models.tours.tour import Tour
 from jaxanneal.solver.elite import join
-from jaxanneal.storage import Storable
 
 _SAMPLE_SET_COLUMNS = "energy", "num_occurrences"  # which `to_pandas_dataframe` adds
 

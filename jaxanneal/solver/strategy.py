@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxanneal.solver import bifurcation, temperatures
+from jaxanneal.kernels.quadratic import bifurcation
+from jaxanneal.solver import temperatures
 from jaxanneal.solver.problem import ANNEALING, BIFURCATION, Method, SearchSpace
 from jaxanneal.solver.result import ties
 from jaxanneal.solver.temperatures import STAGES, Reading

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal import checks, text
-from jaxanneal.kernels.choose import check_kernel
+from jaxanneal._core import checks, text
+from jaxanneal._core.storage import Storable
+from jaxanneal.kernels.select import check_kernel
 from jaxanneal.models.base import Model, ProductModel, check_model
 from jaxanneal.models.wrappers import Replicas
-from jaxanneal.storage import Storable
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxanneal import checks, storage, text
+from jaxanneal._core import checks, storage, text
 from jaxanneal.theory.measures import check_contractions, check_laws, total_variation
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class PartialSums(storage.Storable):
 
     def plot(self, path: storage.FilePath | None = None) -> "Figure":
         """Draw each series against n, and save the figure if given a path."""
-        from jaxanneal import plot
+        from jaxanneal.results import plot
 
         described = self._described()
         figure = plot.new_figure(2.8 * len(described), 3.2)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal import checks, schedules, text
+from jaxanneal import schedules
+from jaxanneal._core import checks, text
+from jaxanneal._core.storage import Storable
 from jaxanneal.models.base import Model
-from jaxanneal.storage import Storable
 from jaxanneal.theory.constants import constants
 from jaxanneal.theory.space import Space, count_states
 from jaxanneal.theory.ties import compare

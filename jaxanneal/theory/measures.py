@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 from jaxanneal.models.base import Model
 from jaxanneal.theory.constants import constants
 from jaxanneal.theory.space import MOST_MATRIX_STATES, Space

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 
 
 class Exponent(NamedTuple):

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal import checks
-from jaxanneal.kernels.choose import check_kernel
+from jaxanneal._core import checks
+from jaxanneal.kernels.select import check_kernel
+from jaxanneal.mcmc.observables import Observable, ObservableLike, check_observable
 from jaxanneal.models.base import Model, ProductModel, check_model
-from jaxanneal.models.landscape import Landscape
-from jaxanneal.models.numbered import Numbered
+from jaxanneal.models.finite.landscape import Landscape
+from jaxanneal.models.finite.numbered import Numbered
 from jaxanneal.models.user_function import OVERFLOW_ADVICE
-from jaxanneal.observables import Observable, ObservableLike, check_observable
 from jaxanneal.theory.ties import merge_ties
 
 MOST_STATES = 2**22  # of a law, which is one vector

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal import checks
+from jaxanneal._core import checks
 from jaxanneal.theory.measures import check_beta
 
 CRITICAL_BETA = math.log(1 + math.sqrt(2)) / 2

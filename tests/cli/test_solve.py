@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 import jaxanneal as ja
-from jaxanneal import storage
+from jaxanneal._core import storage
 from jaxanneal.solver import strategy
 from tests.driver.test_devices import address, launch, outputs  # noqa: F401
 from tests.solver.problems import glass

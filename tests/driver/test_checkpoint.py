@@ -13,10 +13,10 @@ import pytest
 import scipy.sparse
 
 import jaxanneal as ja
-from jaxanneal import storage
-from jaxanneal.driver import loop
+from jaxanneal._core import storage
+from jaxanneal.driver import chunks as loop
+from jaxanneal.driver.runner import Ensemble
 from jaxanneal.models.colouring import colour_graph
-from jaxanneal.runs.ensemble import Ensemble
 from tests.support import ROOT
 
 GRAPH = ja.lattice((5, 7), np.random.default_rng(0).normal(size=(2, 5, 7)))
@@ -266,7 +266,7 @@ def test_a_job_that_cannot_fit_says_what_it_needs_and_what_there_is(compilations
 # Saves after every step or two, slowly, and says when it is running and when it is writing.
 VICTIM = """
 import os, sys, time, jax, numpy as np, jaxanneal as ja
-from jaxanneal.driver import loop
+from jaxanneal.driver import chunks as loop
 jax.config.update("jax_compilation_cache_dir", sys.argv[1] + "-cache")
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 loop.CHUNK_SECONDS, loop.CHECKPOINT_SECONDS, loop.CHECKPOINT_SHARE = 1e-9, 0, 1e9

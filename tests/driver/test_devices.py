@@ -19,13 +19,13 @@ if sys.argv[1:]:
         address, 2, host, cluster_detection_method="deactivate", coordinator_bind_address=address
     )
 import numpy as np, jaxanneal as ja
-from jaxanneal import storage
+from jaxanneal._core import storage
 """
 JOBS = """
 import re
 import jax.numpy as jnp
 from jaxanneal.driver import devices
-from jaxanneal.kernels import bit_lattice
+from jaxanneal.kernels.lattice import bit_lattice
 
 graph = ja.lattice((5, 7), np.random.default_rng(0).normal(size=(2, 5, 7)))
 options = dict(num_chains=577, seed=1, observable=lambda s: jnp.sin(s * 0.3).sum())

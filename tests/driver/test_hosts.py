@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import jaxanneal as ja
-from jaxanneal import storage
+from jaxanneal._core import storage
 from tests.driver.test_devices import JOIN, endings, free_address, launch
 
 pytestmark = pytest.mark.slow
@@ -16,7 +16,7 @@ import signal, time, warnings
 from pathlib import Path
 from unittest.mock import patch
 from jaxanneal.driver import hosts, memory
-from jaxanneal.runs.ensemble import Ensemble
+from jaxanneal.driver.runner import Ensemble
 from jaxanneal.runs.ladder import read_ladder
 from jaxanneal.runs.power_sums import PowerSums
 from jaxanneal.runs.reads import anneal_reads

@@ -1,4 +1,4 @@
-from jaxanneal.driver import loop
+from jaxanneal.driver import chunks as loop
 from jaxanneal.driver.checkpoint import Checkpoint
 
 

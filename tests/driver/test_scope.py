@@ -10,7 +10,7 @@ import pytest
 from jax.extend.backend import get_backend
 
 import jaxanneal as ja
-from jaxanneal import storage
+from jaxanneal._core import storage
 from jaxanneal.dimod import SimulatedAnnealingSampler
 from jaxanneal.driver import devices, scope
 from jaxanneal.network.examples import example_scenario

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxanneal as ja
-from jaxanneal import limits
+from jaxanneal._core import limits
 from tests.formats.samples import SAMPLES, random_states, written
 
 GRAPH = np.array([[0, 1.5, 2], [1.5, 0, -3], [2, -3, 0]])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal import limits
+from jaxanneal._core import limits
 from jaxanneal.formats import read_with_report, source
 from tests.formats.samples import EDGES, SAMPLES, TERMS, assert_means, cut, form, rows, written
 

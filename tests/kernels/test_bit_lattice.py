@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.kernels.bit_lattice import BitLattice
-from jaxanneal.kernels.bit_planes import bernoulli_bits, fixed_point_chances
-from jaxanneal.kernels.randomness import U32, Clock, Stream, philox
+from jaxanneal.kernels.common.randomness import U32, Clock, Stream, philox
+from jaxanneal.kernels.lattice.bit_lattice import BitLattice
+from jaxanneal.kernels.lattice.bit_planes import bernoulli_bits, fixed_point_chances
 from jaxanneal.models.colouring import colour_lattice
 
 SHAPES = [(64,), (400,), (8, 8), (10, 10), (2, 64), (64, 6), (12, 24), (4, 8, 12), (4, 4, 4, 4)]

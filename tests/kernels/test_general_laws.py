@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal import storage
-from jaxanneal.kernels.categorical import Candidates, below
+from jaxanneal._core import storage
+from jaxanneal.kernels.common.categorical import Candidates, below
 from tests import zoo
 from tests.exact.plain import SYSTEMS, observables, system
 from tests.support import REFERENCE, worst_z

@@ -10,12 +10,12 @@ import pytest
 from jax import lax
 
 import jaxanneal as ja
-from jaxanneal import functions
+from jaxanneal._core import functions
 from jaxanneal.kernels.best import KeepBest, KeepBestLazily, keep_best
-from jaxanneal.kernels.chains_last import map_chains
-from jaxanneal.kernels.choose import choose_kernel
-from jaxanneal.kernels.local_gibbs import LocalGibbs
-from jaxanneal.kernels.randomness import Clock, Stream, chain_keys, seed_words
+from jaxanneal.kernels.common.randomness import Clock, Stream, chain_keys, seed_words
+from jaxanneal.kernels.general.chains_last import map_chains
+from jaxanneal.kernels.local.gibbs import LocalGibbs
+from jaxanneal.kernels.select import choose_kernel
 from tests import zoo
 
 LANES = 32

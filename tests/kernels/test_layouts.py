@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.kernels.colour_classes import ColourClasses
-from jaxanneal.kernels.dense_panels import DensePanels, dense_matrices
-from jaxanneal.kernels.flip_loop import FlipLoop
-from jaxanneal.kernels.site_loop import SiteLoop
+from jaxanneal.kernels.quadratic.colour_classes import ColourClasses
+from jaxanneal.kernels.quadratic.dense_panels import DensePanels, dense_matrices
+from jaxanneal.kernels.quadratic.flip_loop import FlipLoop
+from jaxanneal.kernels.quadratic.site_loop import SiteLoop
 from jaxanneal.runs import plan
 from tests.support import REFERENCE, gibbs_mean, reference_ising, worst_z
 

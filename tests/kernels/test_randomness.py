@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from jaxanneal.kernels.randomness import (
+from jaxanneal.kernels.common.randomness import (
     U32,
     Clock,
     Stream,
@@ -11,7 +11,7 @@ from jaxanneal.kernels.randomness import (
     philox,
     seed_words,
 )
-from jaxanneal.kernels.rules import HeatBath, exp2
+from jaxanneal.kernels.quadratic.rules import HeatBath, exp2
 
 PI = (0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344), (0xA4093822, 0x299F31D0)
 ZERO = (0, 0, 0, 0), (0, 0)

@@ -9,9 +9,9 @@ import scipy.stats
 from jax import lax
 
 import jaxanneal as ja
-from jaxanneal.kernels.randomness import Clock, Stream, chain_keys, seed_words
-from jaxanneal.kernels.two_opt import TwoOpt
-from jaxanneal.models.road_map import RoadMap
+from jaxanneal.kernels.common.randomness import Clock, Stream, chain_keys, seed_words
+from jaxanneal.kernels.tours.road_map import RoadMap
+from jaxanneal.kernels.tours.two_opt import TwoOpt
 
 POINTS = np.random.default_rng(0).uniform(0, 1, (40, 2))
 

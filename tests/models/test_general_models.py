@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxanneal as ja
-from jaxanneal import storage
+from jaxanneal._core import storage
 from tests import zoo
 from tests.exact.plain import path_proposal
 from tests.support import all_states, run_python
@@ -182,8 +182,8 @@ def test_a_checkpoint_knows_its_energy_function_in_a_new_process(tmp_path):
         return eval(source.format(*parts))
 
     elsewhere = run_python(
-        "import jaxanneal as ja, jaxanneal.storage, jax.numpy as jnp, numpy as np\n"
-        f"print(jaxanneal.storage.digest({source.format('sin', 1)}))"
+        "import jaxanneal as ja, jaxanneal._core.storage, jax.numpy as jnp, numpy as np\n"
+        f"print(jaxanneal._core.storage.digest({source.format('sin', 1)}))"
     )
     assert elsewhere.strip() == storage.digest(build("sin", 1))
     options = FEW | {"kernel": "metropolis", "checkpoint": tmp_path / "run.npz"}

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxanneal as ja
-from jaxanneal import digits
+from jaxanneal._core import digits
 from tests.support import all_states
 
 M_FIELDS = {0: 0.5, 1: -1, 2: 0, 3: 0.25}

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxanneal as ja
-from jaxanneal.models.metrics import METRICS
-from jaxanneal.models.road_map import RoadMap
+from jaxanneal.kernels.tours.road_map import RoadMap
+from jaxanneal.models.tours.metrics import METRICS
 
 RECTANGLE = {"a": (0, 0), "b": (3, 0), "c": (3, 4), "d": (0, 4)}
 DISTANCES = np.array([[0, 3, 5, 4], [3, 0, 4, 5], [5, 4, 0, 3], [4, 5, 3, 0]])

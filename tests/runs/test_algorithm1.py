@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxanneal as ja
-from jaxanneal import storage
+from jaxanneal._core import storage
 from jaxanneal.runs.algorithm1 import count_iterations
 from tests import zoo
 from tests.exact.plain import system

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import jaxanneal as ja
 from jaxanneal.driver import devices
-from jaxanneal.kernels import rules
+from jaxanneal.kernels.quadratic import rules
 from jaxanneal.runs import reads
 from jaxanneal.runs.ladder import read_ladder
 from tests.support import all_states, gibbs_mean, run_python

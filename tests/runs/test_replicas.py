@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal import storage
+from jaxanneal._core import storage
 from tests import zoo
 from tests.support import gibbs_mean, reference_ising, worst_z
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 import jaxanneal as ja
-from jaxanneal.pytrees import pytree
-from jaxanneal.solver.quick_sweep import QuickSweep
+from jaxanneal._core.pytrees import pytree
+from jaxanneal.kernels.quadratic.quick_sweep import QuickSweep
 
 M_FIELDS = {0: 0.5, 1: -1, 2: 0, 3: 0.25}
 M_COUPLINGS = {(0, 1): 1, (1, 2): -2, (2, 3): 1.5, (0, 3): -1, (0, 2): 0.75}

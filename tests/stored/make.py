@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxanneal as ja
-from jaxanneal import storage
-from jaxanneal.driver import loop
-from jaxanneal.models.graph_colouring import GraphColouring
-from jaxanneal.models.terms import read_couplings
+from jaxanneal._core import storage
+from jaxanneal.driver import chunks as loop
+from jaxanneal.models.categorical.graph_colouring import GraphColouring
+from jaxanneal.models.inputs.terms import read_couplings
 from tests import zoo
 
 TRIANGLE = {("a", 7): 1, (7, ("b", 0)): -0.5, ("a", ("b", 0)): 2}

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxanneal as ja
-from jaxanneal.models import landscape
+from jaxanneal.models.categorical.factors import Factors
 from jaxanneal.models.enumeration import enumerated_change
-from jaxanneal.models.factors import Factors
+from jaxanneal.models.finite import landscape
 from tests import zoo
 from tests.exact.plain import SYSTEMS, path_proposal, system
 from tests.support import all_states

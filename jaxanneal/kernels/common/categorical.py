@@ -1,0 +1,138 @@
+"""One draw among q candidates, and the Metropolis test, in elementwise operations and loops.
+
+Values by candidate come as a list: of q arrays where q is small, so that the work unrolls and
+fuses, and otherwise of one array whose first axis is the candidates.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal.kernels.common.fusion import in_memory, row_at
+from jaxanneal.kernels.common.randomness import U32, Stream, unit_interval
+from jaxanneal.kernels.quadratic.rules import exp2
+
+_MOST_UNROLLED = 8
+
+
+class Candidates(NamedTuple):
+    """The values 0, …, size − 1."""
+
+    size: int
+
+    @property
+    def dtype(self) -> Any:
+        return np.int8 if self.size < 128 else np.int32
+
+    @property
+    def stacked(self) -> bool:
+        return self.size > _MOST_UNROLLED
+
+    def values(self) -> list[Any]:
+        if self.stacked:
+            return [jnp.arange(self.size, dtype=self.dtype)[:, None]]
+        return list(np.arange(self.size, dtype=self.dtype))
+
+    def listed(self, array: jax.Array) -> list[jax.Array]:
+        """The list for an array whose first axis is the candidates."""
+        return [array] if self.stacked else list(array)
+
+    def fold(self, step: Callable[[Any, Any, Any], Any], start: Any, items: Sequence[Any]) -> Any:
+        """The last result of `step(result so far, value, item)` over the candidates."""
+        if self.stacked:
+
+            def one(value: jax.Array, carry: Any) -> Any:
+                return step(carry, value.astype(self.dtype), row_at(items[0], value))
+
+            return lax.fori_loop(U32(0), U32(self.size), one, start)
+        for value, item in zip(self.values(), items, strict=True):
+            start = step(start, value, item)
+        return start
+
+    def least(self, items: Sequence[jax.Array]) -> jax.Array:
+        return self.fold(lambda least, _, x: jnp.minimum(least, x), self._first(items), items)
+
+    def take(self, items: Sequence[jax.Array], chosen: jax.Array) -> jax.Array:
+        """Each chain's item at the value `chosen`."""
+        return self.fold(
+            lambda so_far, v, x: jnp.where(chosen == v, x, so_far), self._first(items), items
+        )
+
+    def heat_bath(self, costs: Sequence[jax.Array], rate: jax.Array, uniform: jax.Array) -> Any:
+        """A value with chances ∝ 2^(−rate · cost). The least cost is 0, and ∞ is never drawn."""
+        weights = [exp2(jnp.where(rate * cost < 96, -rate * cost, -96.0)) for cost in costs]
+        return self.draw(weights, uniform)
+
+    def draw(self, weights: Sequence[jax.Array], uniform: jax.Array) -> jax.Array:
+        """A value with chances ∝ `weights`, from a uniform on (0, 2^31].
+
+        The likeliest comes last, since small uniforms are exact in float32 and large ones are not.
+        """
+
+        def survey(so_far: tuple, value: Any, weight: jax.Array) -> tuple:
+            total, most, likeliest = so_far
+            return (
+                total + weight,
+                jnp.maximum(most, weight),
+                jnp.where(weight > most, value, likeliest),
+            )
+
+        def walk(so_far: tuple, value: Any, weight: jax.Array) -> tuple:
+            below, passed = so_far
+            below += jnp.where(value == likeliest, 0, weight)
+            return below, passed + (below < target).astype(self.dtype)
+
+        nothing, first = jnp.zeros_like(uniform), jnp.zeros(uniform.shape, self.dtype)
+        total, _, likeliest = self.fold(survey, (nothing, nothing, first), weights)
+        target = uniform * (total * 2.0**-31)
+        passed = self.fold(walk, (nothing, first), weights)[1]
+        return jnp.where(passed < self.size, passed, likeliest)
+
+    def _first(self, items: Sequence[jax.Array]) -> jax.Array:
+        return items[0][0] if self.stacked else items[0]
+
+
+def below(size: Any, word: jax.Array, finer: Any = 0) -> jax.Array:
+    """A uniform number below `size`. With a second word, its bias is under size / 2^64."""
+    size = jnp.broadcast_to(jnp.asarray(size, U32), word.shape)
+    low = size * word
+    carried = low + lax.mulhi(size, jnp.full_like(word, finer)) < low
+    return lax.mulhi(size, word) + carried.astype(U32)
+
+
+def fine_uniform(word: jax.Array, finer: jax.Array) -> jax.Array:
+    """Uniform on (0, 2^31]. The second word keeps chances below 2^-31 from rounding to zero."""
+    return (word >> 1).astype(jnp.int32).astype(jnp.float32) + unit_interval(finer)
+
+
+def accepts(cost: jax.Array, rate: jax.Array, uniform: jax.Array) -> jax.Array:
+    """True with probability min(1, 2^(−rate · cost)), and never for a cost of ∞ or NaN."""
+    return (cost <= 0) | (uniform * exp2(rate * jnp.abs(cost)) <= 2.0**31)
+
+
+class SiteProposal(NamedTuple):
+    """A uniform site, what picks a different value there, and the uniform of the test."""
+
+    site: jax.Array
+    word: Any
+    uniform: jax.Array
+
+    @staticmethod
+    def draw(stream: Stream, num_sites: int, most_values: int) -> "SiteProposal":
+        site, spare, value, test = stream.words()
+        drawn = SiteProposal(below(num_sites, site, spare), value, fine_uniform(test, spare << 16))
+        if most_values <= 2:
+            return in_memory(drawn._replace(word=None), stream.clock.low)._replace(
+                word=jnp.zeros_like(site)
+            )
+        return in_memory(drawn, stream.clock.low)
+
+    def other_value(self, old: jax.Array, size: Any) -> jax.Array:
+        """A uniform value below `size` that is not `old`, unless there is no other."""
+        size = jnp.asarray(size, U32)
+        moved = old.astype(U32) + 1 + below(size - 1, self.word)
+        return jnp.where(moved < size, moved, moved - size).astype(old.dtype)

@@ -1,0 +1,1 @@
+"""Steps that evaluate a function or read a matrix."""

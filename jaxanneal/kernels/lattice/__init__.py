@@ -1,0 +1,1 @@
+"""Multispin coding of uniform lattices."""

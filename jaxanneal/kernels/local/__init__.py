@@ -1,0 +1,1 @@
+"""Steps of models that are sums of local terms."""

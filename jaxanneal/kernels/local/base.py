@@ -1,0 +1,116 @@
+"""What the kernels of sums of local terms share: their blocks, and an exact count of the energy."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxanneal._core import digits
+from jaxanneal._core.pytrees import STATIC
+from jaxanneal.kernels.base import Kernel, Parts, Readout, counted_parts
+from jaxanneal.kernels.common.categorical import Candidates, below
+from jaxanneal.kernels.common.fusion import as_one_kernel, row_at
+from jaxanneal.kernels.common.randomness import U32, Stream
+from jaxanneal.kernels.local.terms import LocalTerms, at
+
+_ROWS_AT_ONCE = 4096  # of a start, on an accelerator
+
+
+class Rows(NamedTuple):
+    values: jax.Array  # (n, lanes)
+    counts: tuple[digits.Digits, ...]  # the tracked observable; one count per limb for the energy
+
+
+@dataclass(frozen=True)
+class LocalKernel(Kernel):
+    terms: LocalTerms
+    tracks: str | None = field(metadata=STATIC)
+    on_cpu: bool = field(metadata=STATIC)
+
+    @property
+    def fusable(self) -> bool:  # type: ignore[override]
+        return self.on_cpu and self.num_sites > 0
+
+    @property
+    def num_sites(self) -> int:
+        return math.prod(self.terms.shape)
+
+    @property
+    def candidates(self) -> Candidates:
+        return Candidates(self.terms.most_values)
+
+    def start(self, stream: Stream, states: jax.Array | None) -> Rows:
+        terms = self.terms
+        if states is None:
+            rows = jnp.arange(self.num_sites, dtype=U32)[:, None]
+            values = below(terms.size_at(rows), stream.words(rows)[0])
+        else:
+            values = jnp.asarray(states).reshape(self.num_sites, stream.lanes)
+            values = values if terms.sites is None else values[terms.sites]
+        values = (values > 0 if terms.spins else values).astype(self.candidates.dtype)
+        if self.tracks != "energy":
+            return Rows(values, ((values.sum(0, dtype=jnp.int32),),) if self.tracks else ())
+        counts = tuple(tuple(jnp.full(stream.lanes, d) for d in limb) for limb in terms.all_zero)
+        if self.num_sites:
+            counts = self.loop(LocalKernel._count_energy, counts, values, U32(self.num_sites))
+        return Rows(values, counts)
+
+    def loop(self, body: Callable[..., Any], carry: Any, *inputs: Any) -> Any:
+        """`body(self, carry, *inputs)`, as one function on a CPU."""
+        return (
+            as_one_kernel(body, self, carry, *inputs) if self.on_cpu else body(self, carry, *inputs)
+        )
+
+    def _count_energy(self, counts: tuple, values: jax.Array, num_rows: jax.Array) -> tuple:
+        """Adds the changes on the way from all zeros to `values`, one row after another."""
+
+        def change(row: jax.Array) -> list[jax.Array]:
+            new = jnp.where(row < num_rows, row_at(values, row), 0)
+            row = jnp.minimum(row, num_rows - 1)
+
+            def value_at(other: jax.Array) -> jax.Array:
+                return jnp.where(other < row, row_at(values, other), 0)
+
+            return self.terms.change(row, value_at, jnp.zeros_like(new), new)
+
+        def add(index: jax.Array, counts: tuple) -> tuple:
+            if self.on_cpu:
+                return self.recount(counts, change(index))
+            rows = index * width + jnp.arange(width, dtype=U32)
+            return self.recount(counts, jax.vmap(change)(rows))
+
+        width = 1 if self.on_cpu else min(_ROWS_AT_ONCE, self.num_sites)
+        return lax.fori_loop(U32(0), (num_rows + width - 1) // width, add, counts)
+
+    def tracked_change(self, limbs: Sequence[jax.Array], old: jax.Array, new: jax.Array) -> list:
+        """What the counts gain, given each limb's change of energy."""
+        if self.tracks == "energy":
+            return list(limbs)
+        return [(new - old).astype(jnp.int32)] if self.tracks else []
+
+    def recount(self, counts: tuple, changes: Sequence[jax.Array]) -> tuple:
+        """`counts` after the change of one row, or of a stack of rows."""
+        return tuple(
+            (digits.add if change.ndim == 1 else digits.add_sum)(count, change)
+            for count, change in zip(counts, changes, strict=True)
+        )
+
+    def read(self, block: Rows) -> jax.Array:
+        return self.in_users_terms(block.values)
+
+    def in_users_terms(self, values: jax.Array) -> jax.Array:
+        values = values if self.terms.rows is None else at(values, self.terms.rows)
+        values = 2 * values - 1 if self.terms.spins else values
+        return values.reshape(*self.terms.shape, values.shape[-1])
+
+    def measure(self, block: Rows) -> Parts:
+        return counted_parts(block.counts, self.tracks, self.terms.spins, self.num_sites)
+
+    def readout(self) -> Readout:
+        if self.tracks == "magnetization":
+            return Readout(0.0, (1 / max(self.num_sites, 1),))
+        return Readout(self.terms.units.offset, self.terms.units.scales())

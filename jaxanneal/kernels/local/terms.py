@@ -1,0 +1,124 @@
+"""Energies that are sums of local terms, in exact integers, as single-site kernels read them.
+
+Sites are renumbered as rows, in sweep order, and take the values 0, 1, …. A family is a kind of
+term. It says what the terms at one row are worth for each candidate value of that row.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._core import digits
+from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal.kernels.common.fixed_point import FixedPoint
+from jaxanneal.kernels.common.units import Units
+
+_UNROLLED_SLOTS = 4
+
+Lookup = Callable[[Any], jax.Array]  # the values at a row, in one chain or in many
+Costs = list[list[jax.Array]]  # by candidate, then by limb
+
+
+def at(array: Any, index: Any) -> jax.Array:
+    """`array[index]`, for an index that may be traced and is never negative."""
+    if jnp.ndim(index):
+        return jnp.asarray(array).at[index].get(mode="clip", wrap_negative_indices=False)
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+class Family(ABC):
+    @abstractmethod
+    def costs(self, row: Any, value_at: Lookup, candidates: Sequence[Any], trips: Any) -> Costs:
+        """The energy of the terms at `row`. `trips` is `None`, or a static bound on its slots."""
+
+
+@dataclass(frozen=True)
+class Slotted(Family):
+    """Terms in compressed rows: those of a row fill its slots."""
+
+    starts: Any  # (n + 1,) each row's first slot
+    others: Any  # (slots, width) the other rows in each
+
+    @abstractmethod
+    def slot_costs(self, slot: Any, others: list[jax.Array], candidates: Sequence[Any]) -> Costs:
+        """The energy in one slot, given the values of its other rows."""
+
+    def costs(self, row: Any, value_at: Lookup, candidates: Sequence[Any], trips: Any) -> Costs:
+        first, stop = at(self.starts, row), at(self.starts, row + 1)
+
+        def of(slot: jax.Array) -> Costs:
+            return self.slot_costs(slot, list(map(value_at, at(self.others, slot))), candidates)
+
+        def add(slot: jax.Array, total: Costs) -> Costs:
+            return jax.tree.map(jnp.add, total, of(slot))
+
+        def add_if_in_row(trip: Any, total: Costs) -> Costs:
+            slot = first + jnp.asarray(trip, first.dtype)
+            return jax.tree.map(lambda a, b: jnp.where(slot < stop, a, b), add(slot, total), total)
+
+        zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), jax.eval_shape(of, first))
+        if trips is None:
+            return lax.fori_loop(first, stop, add, zeros)
+        return lax.fori_loop(0, trips, add_if_in_row, zeros, unroll=_UNROLLED_SLOTS)
+
+
+class RowClass(NamedTuple):
+    """Consecutive rows of one colour and of like length."""
+
+    start: int
+    stop: int
+    trips: tuple[int, ...]  # for each family, the most slots in one of them
+
+
+@pytree
+@dataclass(frozen=True)
+class LocalTerms:
+    families: tuple[Family, ...]
+    units: Units
+    all_zero: Any  # (limbs, 2) the digits of the energy when every row is 0
+    sites: Any  # (n,) the site of each row; None if they are the same
+    rows: Any  # (n,) the row of each site
+    sizes: Any  # (n,) how many values each row takes; None if all take `most_values`
+    most_values: int = field(metadata=STATIC)
+    shape: tuple[int, ...] = field(metadata=STATIC)
+    spins: bool = field(metadata=STATIC)  # whether users see 0 as −1
+    classes: tuple[RowClass, ...] = field(default=(), metadata=STATIC)
+    trips: tuple[int, ...] | None = field(default=None, metadata=STATIC)  # see `for_single_sites`
+
+    def for_single_sites(self) -> "LocalTerms":
+        """Without classes; and with trips that serve every row, if rows are short and alike."""
+        longest = np.max([(0,) * len(self.families), *(part.trips for part in self.classes)], 0)
+        held = sum(len(family.others) for family in self.families if isinstance(family, Slotted))
+        slotted = [isinstance(family, Slotted) for family in self.families]
+        alike = longest[slotted].sum() <= min(2.5 * held / max(math.prod(self.shape), 1), 16)
+        return replace(self, classes=(), trips=tuple(longest.tolist()) if alike else None)
+
+    def size_at(self, row: Any) -> Any:
+        return self.most_values if self.sizes is None else at(self.sizes, row)
+
+    def costs(
+        self, row: Any, value_at: Lookup, candidates: Sequence[Any], trips: Any = None
+    ) -> Costs:
+        """The part of the energy that depends on `row`, in int32, for each candidate."""
+        limits = [None] * len(self.families) if trips is None else trips
+        each = [
+            family.costs(row, value_at, candidates, limit)
+            for family, limit in zip(self.families, limits, strict=True)
+        ]
+        return jax.tree.map(lambda *parts: sum(part.astype(jnp.int32) for part in parts), *each)
+
+    def change(self, row: Any, value_at: Lookup, old: Any, new: Any) -> list[jax.Array]:
+        """Each limb's change when `row` goes from `old` to `new`."""
+        return jax.tree.map(jnp.subtract, *self.costs(row, value_at, [new, old], self.trips))
+
+
+def counts_at_zero(fixed: FixedPoint, present: Any) -> np.ndarray:
+    """`all_zero`, from which of the weights count when every row is 0."""
+    return np.array([digits.split(int(limb[present].sum())) for limb in fixed.limbs], np.int32)

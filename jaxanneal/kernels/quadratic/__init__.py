@@ -1,0 +1,1 @@
+"""Sweeps of quadratic models of spins or bits."""

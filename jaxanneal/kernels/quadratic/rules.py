@@ -1,0 +1,108 @@
+"""What one binary site does, given its field: the cost of raising it, in the model's units."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal.kernels.common.randomness import SweepNoise
+
+# The minimax polynomial for 2^x on [-1/2, 1/2], highest power first, to float32's precision.
+_EXP2 = (1.3276472e-3, 9.6755413e-3, 5.5507133e-2, 0.24022120, 0.69314697, 1.00000007)
+_ROUNDER = 1.5 * 2**23  # adding this leaves a float32's nearest integer in its low bits
+
+
+def exp2(x: jax.Array) -> jax.Array:
+    """2^x for x ≥ −96, capped at 2^96. It skips the cases that `jnp.exp` spends its time on."""
+    x = jnp.where(x < 96, x, np.float32(96))
+    whole = lax.bitcast_convert_type(x + _ROUNDER, jnp.int32)
+    fraction = x - (whole - np.float32(_ROUNDER).view(np.int32)).astype(jnp.float32)
+    power: Any = _EXP2[0]
+    for coefficient in _EXP2[1:]:
+        power = power * fraction + coefficient
+    scaled = lax.bitcast_convert_type(power, jnp.int32) + (whole << 23)
+    return lax.bitcast_convert_type(scaled, jnp.float32)
+
+
+def base2_rate(beta: jax.Array, root_unit: Any) -> jax.Array:
+    """β per unit of energy, in base 2, where the unit is `root_unit` squared."""
+    root = jnp.asarray(root_unit, jnp.float32)
+    # The barrier stops XLA from multiplying the roots first. The cap makes ∞ · 0 a tie.
+    rate = lax.optimization_barrier(beta * root) * (root * np.float32(np.log2(np.e)))
+    return jnp.minimum(rate, 1e30)
+
+
+class HeatBath(NamedTuple):
+    """The Gibbs rule: go up with probability 1 / (1 + exp(β · field))."""
+
+    noise: SweepNoise
+    rate: jax.Array  # β per unit of field, in base 2
+
+    def goes_up(self, row: jax.Array, field: jax.Array, up: jax.Array) -> jax.Array:
+        # Draw the less likely value: small uniforms are exact in float32, those near 1 are not.
+        odds = exp2(self.rate * jnp.abs(field))
+        uniform = self.noise.uniform(row)
+        return (uniform * odds + uniform < 2.0**31) ^ (field < 0)
+
+    def ahead(self, rows: jax.Array) -> "HeatBathAhead":
+        """The same rule with all but a comparison worked out, for every row at once."""
+        uniform = self.noise.uniform(rows)
+        return HeatBathAhead(jnp.log2((2.0**31 - uniform) / uniform) / self.rate)
+
+
+class HeatBathAhead(NamedTuple):
+    limits: jax.Array  # (n, lanes): a field smaller than this is defied
+
+    def goes_up(self, row: jax.Array, field: jax.Array, up: jax.Array) -> jax.Array:
+        return (jnp.abs(field) < self.limits[row]) ^ (field < 0)
+
+
+class Metropolis(NamedTuple):
+    """Flip with probability min(1, exp(−β · cost)), but not always if β · cost is zero.
+
+    Sure flips at no cost would trap a sweep in a fixed order in part of the state space.
+    """
+
+    noise: SweepNoise
+    rate: jax.Array
+
+    def free_chance(self) -> jax.Array:
+        """Nearly sure flips keep domain walls moving: at 1/2, ±1 spin glasses end 0.5% higher."""
+        return jnp.where(self.rate > 0, np.float32(31 / 32), np.float32(1 / 2))
+
+    def goes_up(self, row: jax.Array, field: jax.Array, up: jax.Array) -> jax.Array:
+        exponent = self.rate * jnp.abs(field)
+        odds = jnp.where(exponent == 0, 1 / self.free_chance(), exp2(exponent))
+        downhill = (exponent != 0) & (up != (field < 0))
+        return up ^ (downhill | (self.noise.uniform(row) * odds < 2.0**31))
+
+    def ahead(self, rows: jax.Array) -> "MetropolisAhead":
+        """The same rule with all but a comparison worked out, for every row at once."""
+        uniform = self.noise.uniform(rows)
+        heads = uniform < self.free_chance() * 2.0**31
+        limits = jnp.log2(2.0**31 / uniform) / self.rate
+        return MetropolisAhead(jnp.where((self.rate > 0) | heads, limits, -jnp.inf), heads)
+
+
+class MetropolisAhead(NamedTuple):
+    limits: jax.Array  # (n, lanes): a flip that costs less than this is made
+    heads: jax.Array  # (n, lanes): whether a free flip is made
+
+    def goes_up(self, row: jax.Array, field: jax.Array, up: jax.Array) -> jax.Array:
+        cheap = jnp.where(up, -field, field) < self.limits[row]
+        return up ^ (cheap & ((field != 0) | self.heads[row]))
+
+
+class Forced(NamedTuple):
+    """Sets given values. Sweeping with it from all down counts the energy of any start exactly."""
+
+    up: jax.Array  # (n, lanes) bool
+
+    def goes_up(self, row: jax.Array, field: jax.Array, up: jax.Array) -> jax.Array:
+        # Using the field orders its reads before this write; otherwise XLA copies all spins.
+        return self.up[row.reshape(row.shape[:1])] & jnp.isfinite(field)
+
+
+Rule = HeatBath | HeatBathAhead | Metropolis | MetropolisAhead | Forced

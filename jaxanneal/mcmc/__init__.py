@@ -1,0 +1,1 @@
+"""The one compiled loop, over any kernel, schedule, observable and move."""

@@ -1,0 +1,186 @@
+"""Ising models on lattices of any dimension."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal._core import checks, limits
+from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal.kernels.common.units import check_total
+from jaxanneal.models.base import BinaryModel
+from jaxanneal.models.binary.quadratic import SPINS, Quadratic
+from jaxanneal.models.colouring import colour_lattice
+from jaxanneal.models.inputs import frames, terms
+
+# Below half a word in use, or with more neighbours to count, packing no longer pays.
+_FEWEST_TILES, _MOST_AXES = 16, 4
+
+
+def lattice(
+    shape: int | Sequence[int],
+    coupling: Any = 1.0,
+    field: Any = 0.0,
+    periodic: bool | Sequence[bool] = True,
+) -> "Quadratic | UniformLattice":
+    """The lattice model U(s) = −Σ coupling s_i s_j − Σ field s_i, with the physicist's signs.
+
+    Args:
+        shape: The sides, in any dimension. States have this shape.
+        coupling: One number, or one entry per axis. An entry is a number or an array of the
+            lattice's shape: `coupling[axis][site]` joins a site to the next along that axis. On
+            an open axis the last layer joins nothing and may be left out.
+        field: One number, or an array of the lattice's shape.
+        periodic: Whether the edges wrap around, for all axes or for each.
+    """
+    sides = tuple(
+        checks.integer("each side in shape", side, 1) for side in np.ravel(shape).tolist()
+    )
+    if not sides:
+        raise ValueError("shape must have at least one side")
+    checks.integer("the number of sites", math.prod(sides), 1, limits.LATTICE_SITES)
+    wraps = _per_axis("periodic", frames.by_position("periodic", periodic), len(sides))
+    if not all(wrap in (True, False) for wrap in wraps):
+        raise TypeError(f"periodic must be True or False, got {checks.describe(periodic)}")
+    coupling = frames.by_position("coupling", coupling)
+    bonds = [
+        _array(f"coupling[{axis}]" if given is not coupling else "coupling", given)
+        for axis, given in enumerate(_per_axis("coupling", coupling, len(sides)))
+    ]
+    fields = _array("field", field)
+    if fields.shape not in ((), sides):
+        raise ValueError(f"field must be a number or have shape {sides}, got {fields.shape}")
+    for axis, bond in enumerate(bonds):
+        shorter = (*sides[:axis], sides[axis] - 1, *sides[axis + 1 :])
+        if bond.shape not in ((), sides, sides if wraps[axis] else shorter):
+            raise ValueError(
+                f"coupling[{axis}] must be a number or have shape {sides}, got {bond.shape}"
+            )
+
+    strength, pull = bonds[0].flat[0] if bonds[0].size else 0.0, fields.flat[0]
+    uniform = all((bond == strength).all() for bond in bonds) and (fields == pull).all()
+    in_float32 = all(value == 0 or 1e-30 < abs(value) < 1e30 for value in (strength, pull))
+    if uniform and in_float32 and all(wraps) and math.prod(tiling(sides)) >= _FEWEST_TILES:
+        return UniformLattice(float(strength), float(pull), sides, has_field=bool(pull))
+    return _with_edges(sides, bonds, fields, tuple(map(bool, wraps)))
+
+
+def _array(name: str, given: Any) -> np.ndarray:
+    return checks.finite_array(name, frames.by_position(name, given))
+
+
+def _per_axis(name: str, value: Any, num_axes: int) -> Sequence[Any]:
+    if not isinstance(value, list | tuple) and not np.ndim(value):
+        return [value] * num_axes
+    if len(value) != num_axes:
+        raise ValueError(f"{name} needs one entry per axis ({num_axes}), got {len(value)}")
+    return value
+
+
+def _with_edges(
+    shape: tuple[int, ...], bonds: list[np.ndarray], fields: np.ndarray, wraps: tuple[bool, ...]
+) -> Quadratic:
+    size = math.prod(shape)
+    terms.check_size(size, size * len(shape))
+    check_total(*(np.broadcast_to(x, x.shape or shape) for x in (fields, *bonds)))
+    # Each site's bonds to later sites, nearest first, so that the list needs no sorting.
+    reaches, offset = [], 0.0
+    for axis, side in reversed(list(enumerate(shape))):
+        stride, before = math.prod(shape[axis + 1 :]), (slice(None),) * axis
+        bond = np.broadcast_to(bonds[axis], bonds[axis].shape or shape)
+        inner, first = (*before, slice(side - 1)), (*before, slice(1))
+        around = bond[(*before, slice(-1, None))]
+        if wraps[axis] and side == 1:
+            offset -= float(around.sum())
+        doubled = wraps[axis] and side == 2
+        reaches.append((inner, stride, bond[inner] + around if doubled else bond[inner]))
+        if wraps[axis] and side > 2:
+            reaches.append((first, (side - 1) * stride, around))
+    pairs, weights = _listed(shape, reaches)
+    linear = 0.0 - np.broadcast_to(fields, shape).ravel()
+    for array in (linear, pairs, weights):
+        array.flags.writeable = False
+    colours = colour_lattice(shape, wraps)
+    return Quadratic(linear, pairs, weights, offset, SPINS, range(size), shape, None, colours)
+
+
+def _listed(
+    shape: tuple[int, ...], reaches: list[tuple[tuple[slice, ...], int, np.ndarray]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs and weights of (some sites, how far on their partners are, their couplings)."""
+    sites = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+    counts = np.zeros(shape, np.uint8)
+    for where, _, couplings in reaches:
+        counts[where] += couplings != 0
+    slots = counts.cumsum(dtype=np.int32).reshape(shape) - counts
+    pairs, weights = np.empty((counts.sum(), 2), np.int32), np.empty(counts.sum())
+    for where, distance, couplings in reaches:
+        joined = couplings != 0
+        places = slots[where][joined]
+        pairs[places, 0], pairs[places, 1] = sites[where][joined], sites[where][joined] + distance
+        weights[places] = couplings[joined]
+        slots[where] += joined
+    return pairs, np.negative(weights, out=weights)
+
+
+def tiling(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """How many tiles with even sides to cut each axis into, to fill most of a 32-bit word."""
+    if len(shape) > _MOST_AXES:
+        return (0,)
+    options = [[count for count in range(1, 33) if side % (2 * count) == 0] for side in shape]
+    fitting = (tiles for tiles in itertools.product(*options) if math.prod(tiles) <= 32)
+    # Among equals, cut the first axes: the last one stays long, for vector instructions.
+    return max(fitting, key=lambda tiles: (math.prod(tiles), tiles), default=(0,))
+
+
+@pytree
+@dataclass(frozen=True, eq=False, repr=False)
+class UniformLattice(BinaryModel):
+    """A periodic lattice with even sides, one coupling and one field. It lists no edges."""
+
+    kind = "uniform_lattice"
+    values = SPINS
+
+    coupling: float
+    field: float
+    shape: tuple[int, ...] = dataclasses.field(metadata=STATIC)
+    has_field: bool = dataclasses.field(metadata=STATIC)
+
+    @property
+    def labels(self) -> Sequence[Hashable]:  # type: ignore[override]
+        return range(math.prod(self.shape))
+
+    @cached_property
+    def quadratic(self) -> Quadratic:
+        """The same model with its edges listed."""
+        bonds = [np.array(self.coupling)] * len(self.shape)
+        return _with_edges(self.shape, bonds, np.array(self.field), (True,) * len(self.shape))
+
+    def energy(self, state: Any) -> Any:
+        spins = self.check_states("state", state)
+        xp: Any = jnp if checks.is_traced(spins) else np
+        axes = tuple(range(-len(self.shape), 0))
+        aligned = sum((spins * xp.roll(spins, 1, axis)).sum(axes) for axis in axes)
+        return -self.coupling * aligned - self.field * spins.sum(axes)
+
+    objective = energy
+
+    def largest_change(self) -> float:
+        # A side of 2 joins a pair twice, which changes nothing in the total.
+        return 2 * (2 * len(self.shape) * abs(self.coupling) + abs(self.field))
+
+    def typical_change(self) -> float:
+        return 2 * math.hypot(*[self.coupling] * (2 * len(self.shape)), self.field)
+
+    def site_order(self) -> np.ndarray:
+        return np.argsort(colour_lattice(self.shape, (True,) * len(self.shape)), kind="stable")
+
+    def __repr__(self) -> str:
+        sides = "×".join(map(str, self.shape))
+        return f"Periodic {sides} lattice with coupling {self.coupling} and field {self.field}"

@@ -1,0 +1,116 @@
+"""Ising models with terms of three or more spins."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxanneal._core import checks, limits, text
+from jaxanneal.kernels.common.units import Units, check_total
+from jaxanneal.kernels.local import hyperedges
+from jaxanneal.kernels.local.terms import LocalTerms, counts_at_zero
+from jaxanneal.models.base import BinaryModel
+from jaxanneal.models.binary.quadratic import SPINS
+from jaxanneal.models.inputs import terms
+from jaxanneal.models.term_model import TermModel
+
+
+def has_higher_order(J: Any) -> bool:
+    """Whether a user's couplings join more than two spins anywhere."""
+    return terms.is_dict(J) and any(isinstance(key, tuple) and len(key) > 2 for key in J)
+
+
+def polynomial(h: Any, J: Mapping, offset: float, order: Iterable[Hashable] | None) -> "Polynomial":
+    """The model of `ising`'s arguments, where the keys of `J` have any length."""
+    if h is not None and not terms.is_dict(h):
+        linear = terms.field_vector(h)
+        known, h = range(len(linear)), dict(enumerate(linear))
+    else:
+        known, h = range(0), h or {}
+    for key in J:
+        if not isinstance(key, tuple):
+            raise ValueError(f"the keys of J must be tuples of labels, got {checks.describe(key)}")
+        checks.integer("the number of labels in a key of J", len(key), 0, limits.TERM_SITES)
+    labels = terms.arrange_labels(chain(h, chain.from_iterable(J)))
+    if known and len(labels) != len(known):
+        stranger = next(label for label in labels if label not in known)
+        raise ValueError(f"h has the sites 0 to {len(known) - 1}, but J names {stranger!r}")
+    weights = np.concatenate([terms.dict_values("h", h), terms.dict_values("J", J)])
+    offset = checks.number("offset", offset)
+    check_total(weights, offset)
+
+    position = {label: site for site, label in enumerate(labels)}
+    by_arity: dict[int, dict[tuple[int, ...], float]] = defaultdict(lambda: defaultdict(float))
+    for key, weight in zip(chain(((label,) for label in h), J), weights.tolist(), strict=True):
+        sites = [position[label] for label in key]
+        if len(set(sites)) < len(sites):  # s² = 1
+            sites = [site for site, times in Counter(sites).items() if times % 2]
+        by_arity[len(sites)][tuple(sorted(sites))] += weight
+    offset += sum(by_arity.pop(0, {}).values())
+    groups = [by_arity[arity] for arity in sorted(by_arity)] or [{(0,): 0.0}]
+    return Polynomial(
+        tuple(np.array(list(group), np.int32) for group in groups),
+        np.array([weight for group in groups for weight in group.values()]),
+        offset,
+        labels,
+        terms.read_order(order, labels),
+    )
+
+
+@jax.tree_util.register_pytree_node_class
+@dataclass(frozen=True, eq=False, repr=False)
+class Polynomial(TermModel, BinaryModel):
+    """U(s) = offset + Σ weights_t Π s_i, over the sites i of each term t."""
+
+    kind = "polynomial"
+    values = SPINS
+    _LEAVES = ("scopes", "weights", "offset", "pinned_order", "local")
+    _STATIC = ("labels",)
+
+    scopes: tuple[np.ndarray, ...]  # one array (terms, order) for each order
+    weights: np.ndarray  # float64, through all of `scopes`
+    offset: float
+    labels: Sequence[Hashable]
+    pinned_order: np.ndarray | None = None
+
+    def term_values(self, xp: Any, states: Any) -> list[Any]:
+        signs = xp.concatenate([states[:, scope].prod(2) for scope in self.scopes], axis=1)
+        return [signs * self.weights, xp.full((len(states), 1), self.offset)]
+
+    def change_bounds(self) -> np.ndarray:
+        return 2 * hyperedges.site_sums(self.num_sites, self.scopes, np.abs(self.weights))
+
+    @cached_property
+    def local(self) -> LocalTerms:
+        counts = list(map(len, self.scopes))
+        all_down = self.weights * np.repeat([(-1) ** s.shape[1] for s in self.scopes], counts)
+        # Each term is worth `all_down`, less twice that where an odd number of its spins are up.
+        fixed = hyperedges.fixed_terms(self.num_sites, self.scopes, -2 * all_down)
+        layout = hyperedges.lay_out(self.scopes, self.colours)
+        families = tuple(
+            hyperedges.Parities(
+                slots.starts, slots.others, hyperedges.as_int32(fixed.limbs, first + slots.terms)
+            )
+            for slots, first in zip(layout.slots, np.cumsum([0, *counts[:-1]]), strict=True)
+        )
+        return LocalTerms(
+            families,
+            Units.of(fixed.units, self.offset + all_down.sum()),
+            counts_at_zero(fixed, []),
+            layout.sites,
+            layout.rows,
+            None,
+            2,
+            self.shape,
+            True,
+            layout.classes,
+        )
+
+    def __repr__(self) -> str:
+        sites, count = text.count(self.num_sites, "site"), text.count(self.num_terms, "term")
+        return f"Ising model of order {self.scopes[-1].shape[1]} with {sites} and {count}"

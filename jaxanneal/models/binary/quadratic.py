@@ -1,0 +1,113 @@
+"""The model behind Ising, QUBO and Max-Cut problems: a quadratic function of binary sites."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+
+from jaxanneal._core import checks, text
+from jaxanneal.kernels.quadratic.tables import Tables, build_tables
+from jaxanneal.models import colouring
+from jaxanneal.models.base import BinaryModel, CachedLeaves, ColouredModel
+
+SPINS, BITS = (-1, 1), (0, 1)
+
+
+@jax.tree_util.register_pytree_node_class
+@dataclass(frozen=True, eq=False, repr=False)
+class Quadratic(CachedLeaves, ColouredModel, BinaryModel):
+    """U(v) = offset + Σ linear_i v_i + Σ weights_k v_i v_j, where (i, j) = pairs[k].
+
+    Build one with `ising`, `qubo`, `maxcut`, `lattice` or `read`.
+    """
+
+    kind = "quadratic"
+
+    linear: np.ndarray  # (n,) float64
+    pairs: np.ndarray  # (edges, 2) int32, distinct and sorted, i < j
+    weights: np.ndarray  # (edges,) float64
+    offset: float
+    values: tuple[int, int]
+    labels: Sequence[Hashable]
+    shape: tuple[int, ...]
+    pinned_order: np.ndarray | None = None
+    known_colours: np.ndarray | None = None
+    # The problem's own terms: objective = objective_offset + objective_scale · U.
+    objective_name: str = "energy"
+    objective_scale: float = 1.0
+    objective_offset: float = 0.0
+
+    def energy(self, state: Any) -> Any:
+        states = self.check_states("state", state)
+        batch = self.batch_shape(states)
+        flat = states.reshape(int(np.prod(batch)), self.num_sites)
+        if checks.is_traced(states) or checks.is_traced(self.weights):
+            flat = jnp.asarray(flat, float)
+            products = flat[:, self.pairs[:, 0]] * flat[:, self.pairs[:, 1]]
+            total = (flat * self.linear).sum(1) + (products * self.weights).sum(1)
+            return (self.offset + total).reshape(batch)
+        energies = np.empty(len(flat))
+        at_once = max(2**20 // max(self.num_sites, 1), 1)
+        for first in range(0, len(flat), at_once):
+            part = np.ascontiguousarray(flat[first : first + at_once].T, np.float64)
+            terms = part * (self.upper_triangle @ part + self.linear[:, None])
+            # Summing each state's own row gives the same bits alone as in any batch.
+            energies[first : first + at_once] = np.ascontiguousarray(terms.T).sum(1)
+        return (self.offset + energies).reshape(batch)[()]
+
+    def objective(self, state: Any) -> Any:
+        """The value of a state in the problem's own terms: the cut, for Max-Cut."""
+        return self.objective_offset + self.objective_scale * self.energy(state)
+
+    def largest_change(self) -> float:
+        def row_sums(edge_values: np.ndarray) -> np.ndarray:
+            return np.bincount(self.pairs.ravel(), np.repeat(edge_values, 2), self.num_sites)
+
+        spread = row_sums(np.abs(self.weights))
+        if self.values == SPINS:
+            return 2 * float((np.abs(self.linear) + spread).max(initial=0))
+        return float((np.abs(self.linear + row_sums(self.weights) / 2) + spread / 2).max(initial=0))
+
+    def typical_change(self) -> float:
+        if not (largest := self.largest_change()):
+            return 0.0
+        squares = (
+            np.square(self.linear / largest).sum() + 2 * np.square(self.weights / largest).sum()
+        )
+        return (self.values[1] - self.values[0]) * largest * float(squares / self.num_sites) ** 0.5
+
+    @cached_property
+    def colours(self) -> np.ndarray:
+        if self.known_colours is not None:
+            return self.known_colours
+        return colouring.colour(self.num_sites, self.pairs, self.pinned_order)
+
+    @cached_property
+    def upper_triangle(self) -> scipy.sparse.csr_array:
+        """The weights as a sparse matrix."""
+        return scipy.sparse.csr_array((self.weights, self.pairs.T), (self.num_sites,) * 2)
+
+    @cached_property
+    def tables(self) -> Tables:
+        """The model as the kernels read it."""
+        spins = self.values == SPINS
+        return build_tables(self.linear, self.pairs, self.weights, self.offset, spins, self.colours)
+
+    def __repr__(self) -> str:
+        name = "Ising model" if self.values == SPINS else "QUBO"
+        name = "Max-Cut problem" if self.objective_name == "cut" else name
+        sites = f"{'×'.join(map(str, self.shape))} sites" if len(self.shape) > 1 else None
+        sites = sites or text.count(self.num_sites, "site")
+        return f"{name} with {sites} and {text.count(len(self.pairs), 'edge')}"
+
+    # The tables travel as leaves, so that a model can be an argument of a user's `jit`.
+    _LEAVES = (
+        *("linear", "pairs", "weights", "offset", "pinned_order", "known_colours"),
+        *("objective_scale", "objective_offset", "tables"),
+    )
+    _STATIC = ("values", "labels", "shape", "objective_name")

@@ -1,0 +1,1 @@
+"""Models whose sites take several values."""

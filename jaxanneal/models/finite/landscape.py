@@ -1,0 +1,155 @@
+"""Any finite state space, with an energy for each state and a symmetric proposal matrix."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import scipy.sparse
+
+from jaxanneal._core import checks, text
+from jaxanneal.models.base import Reach
+from jaxanneal.models.finite.numbered import (
+    ROW_TOLERANCE,
+    Numbered,
+    check_energies,
+    check_stochastic,
+)
+from jaxanneal.models.inputs import frames, terms
+
+_MOST_SEARCHED = 2**25  # states × entries, to search from every state for M
+
+
+def landscape(energies: Any, proposal: Any = None) -> "Landscape":
+    """The Metropolis chain on the states 0, …, K − 1.
+
+    Args:
+        energies: The K energies.
+        proposal: A K×K matrix, dense or SciPy sparse: the chance of proposing each column from
+            each row. It must be symmetric, stochastic and irreducible. By default the states
+            lie on a line: a step goes left or right, and one past either end stays put.
+    """
+    from scipy.sparse.csgraph import connected_components
+
+    energies = check_energies(frames.by_position("energies", energies))
+    size = len(energies)
+    if proposal is None:
+        rows = np.repeat(np.arange(size), 2)
+        columns = np.clip(rows + np.tile([-1, 1], size), 0, size - 1)
+        proposal = scipy.sparse.csr_array((np.full(2 * size, 0.5), (rows, columns)))
+    if not scipy.sparse.issparse(proposal):
+        proposal = checks.real_array("proposal", frames.by_position("proposal", proposal))
+    if proposal.shape != (size, size):
+        raise ValueError(
+            f"proposal must be {size}×{size} like energies, got shape {proposal.shape}"
+        )
+    _, pairs, chances = terms.read_couplings("proposal", proposal)
+    matrix = scipy.sparse.csr_array((chances, pairs.T), (size, size))
+    check_stochastic("proposal", matrix.sum(1), matrix.min(1).toarray())
+    mismatch = (abs(matrix - matrix.T) > ROW_TOLERANCE * (matrix + matrix.T)).tocoo()
+    if mismatch.nnz:
+        i, j = mismatch.row[0], mismatch.col[0]
+        raise ValueError(
+            f"proposal is not symmetric: entry ({i}, {j}) is {matrix[i, j]:g}, "
+            f"but entry ({j}, {i}) is {matrix[j, i]:g}"
+        )
+    matrix = (matrix + matrix.T) / 2
+    matrix.eliminate_zeros()
+    matrix.sort_indices()
+    count, parts = connected_components(matrix, directed=False)
+    if count > 1:
+        raise ValueError(
+            f"proposal is not irreducible: no path leads from state 0 to state {parts.argmax()}"
+        )
+    chances = matrix.data / np.repeat(matrix.sum(1), np.diff(matrix.indptr))
+    return Landscape(
+        energies, matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), chances
+    )
+
+
+class Thresholds(NamedTuple):
+    """The chance of the entries before each in its row, as a 64-bit fraction."""
+
+    high: np.ndarray
+    low: np.ndarray
+
+
+@jax.tree_util.register_pytree_node_class
+@dataclass(frozen=True, eq=False, repr=False)
+class Landscape(Numbered):
+    """Build one with `landscape`. The proposal is held in compressed rows."""
+
+    kind = "landscape"
+    kernels = ("metropolis",)
+    _LEAVES = ("energies", "starts", "targets", "chances", "levels", "thresholds")
+    _STATIC = ("search_depth",)
+
+    energies: np.ndarray
+    starts: np.ndarray  # (K + 1,) each row's first entry
+    targets: np.ndarray  # (entries,) int32
+    chances: np.ndarray  # (entries,) float64
+
+    @cached_property
+    def proposal(self) -> scipy.sparse.csr_array:
+        """Q."""
+        shape = (self.num_states,) * 2
+        return scipy.sparse.csr_array((self.chances, self.targets, self.starts), shape)
+
+    @cached_property
+    def search_depth(self) -> int:
+        """How many halvings find an entry in the longest row."""
+        return int(np.diff(self.starts).max() - 1).bit_length()
+
+    @cached_property
+    def thresholds(self) -> Thresholds:
+        # Integers wrap around, so one running sum serves all rows and loses nothing.
+        shares = np.minimum(self.chances * 2.0**64, 2.0**64 - 2048).astype(np.uint64)
+        before = shares.cumsum() - shares
+        before -= np.repeat(before[self.starts[:-1]], np.diff(self.starts))
+        # Rounding can carry the end of a row past 1.
+        rows = np.repeat(np.arange(self.num_states), np.diff(self.starts))
+        wrapped = (self.chances.cumsum() - self.chances - rows > 0.75) & (before < 2**62)
+        before[wrapped] = 2**64 - 1
+        return Thresholds((before >> 32).astype(np.uint32), before.astype(np.uint32))
+
+    def largest_change(self) -> float:
+        return float(self._changes().max())
+
+    def typical_change(self) -> float:
+        return float(self._changes() @ self.chances) / self.num_states
+
+    def _changes(self) -> np.ndarray:
+        return np.abs(np.repeat(self.energies, np.diff(self.starts)) - self.energies[self.targets])
+
+    def reach(self) -> Reach:
+        return self._reach
+
+    @cached_property
+    def _reach(self) -> Reach:
+        from scipy.sparse.csgraph import dijkstra
+
+        size = self.num_states
+        complete = len(self.targets) == size * size
+        if (
+            complete
+            or len(self.targets) - np.count_nonzero(self.proposal.diagonal())
+            == size * (size - 1)
+            > 2
+        ):
+            return Reach(1 if complete else 2, min(size - 1, 1))
+        exact = size * len(self.targets) <= _MOST_SEARCHED
+        # In the double cover, a path's end says whether its length is even or odd.
+        cover = scipy.sparse.block_array([[None, self.proposal], [self.proposal, None]]).tocsr()
+        sources = np.array_split(np.arange(size), size // 256 + 1) if exact else [[size // 2]]
+        nearer = farther = 0.0
+        for part in sources:
+            lengths = dijkstra(cover, indices=part, unweighted=True).reshape(-1, 2, size)
+            nearer, farther = max(nearer, lengths.min(1).max()), max(farther, lengths.max())
+        # From one source only, every path is taken to pass through it.
+        detour = 0 if exact else int(nearer)
+        mixing = int(farther) - 1 + detour if np.isfinite(farther) else None
+        return Reach(mixing, min(int(nearer) + detour, size - 1), exact)
+
+    def __repr__(self) -> str:
+        return f"Landscape with {text.count(self.num_states, 'state')}"

@@ -1,0 +1,1 @@
+"""Users' dicts, matrices, frames and graphs, as labels and arrays."""

@@ -1,0 +1,1 @@
+"""Plain arrays as tables and figures."""

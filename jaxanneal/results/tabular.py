@@ -1,0 +1,72 @@
+"""Results as tables with one row for each point."""
+
+import csv
+import io
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from jaxanneal._core import outputs, storage
+
+SUFFIXES = (".csv", ".txt", ".dat", ".log", ".out")
+_ROWS_AT_ONCE = 2**14
+
+
+class Tabular(ABC):
+    """Gives a result `to_csv` and `to_pandas`."""
+
+    @abstractmethod
+    def columns(self) -> dict[str, np.ndarray]:
+        """The table, as vectors of one length."""
+
+    def to_csv(self, path: storage.FilePath) -> None:
+        """Write `columns` with every digit, whole or not at all. NaN is an empty cell."""
+        storage.check_writable(path, SUFFIXES)
+        columns = self.columns()
+        with outputs.replacing(path) as file:
+            stream: Any = io.TextIOWrapper(file, "utf-8", newline="")
+            writer = csv.writer(stream)
+            writer.writerow(columns)
+            for first in range(0, max(map(len, columns.values())), _ROWS_AT_ONCE):
+                parts = (column[first : first + _ROWS_AT_ONCE] for column in columns.values())
+                cells = (np.where(part == part, part.astype(object), "") for part in parts)
+                writer.writerows(zip(*cells, strict=True))
+            stream.detach()
+
+    def to_pandas(self) -> Any:
+        """`columns` as a DataFrame. This alone needs pandas."""
+        try:
+            import pandas
+        except ImportError:
+            raise ImportError("to_pandas needs pandas: pip install pandas, or use to_csv") from None
+        return pandas.DataFrame(self.columns())
+
+
+def long_form(axes: dict[str, np.ndarray], arrays: dict[str, Any]) -> dict[str, np.ndarray]:
+    """Columns from arrays whose leading axes are `axes`; an array may stop short of the last.
+
+    Any further axes, those of an observable, become the column `component`: the flat index.
+    """
+    shape = max((np.shape(array) for array in arrays.values()), key=len)
+    places = np.indices(shape, sparse=True)
+    named = {
+        name: values[place] for (name, values), place in zip(axes.items(), places, strict=False)
+    }
+    if inner := shape[len(axes) :]:
+        named["component"] = np.arange(np.prod(inner)).reshape(inner)
+    for name, array in arrays.items():
+        named[name] = np.expand_dims(array, tuple(range(np.ndim(array), len(shape))))
+    return {name: np.broadcast_to(array, shape).ravel() for name, array in named.items()}
+
+
+def component(name: str, shape: tuple[int, ...], index: Any) -> tuple[str, tuple[Any, ...]]:
+    """The name of one entry of an observable, and its index into arrays that end in `shape`."""
+    if not shape:
+        return name, (...,)
+    try:
+        flat = np.arange(np.prod(shape)).reshape(shape if np.ndim(index) else -1)[index].item()
+    except (IndexError, ValueError):
+        raise ValueError(f"component {index!r} is not an index into shape {shape}") from None
+    place = np.unravel_index(flat, shape)
+    return f"{name}[{', '.join(map(str, place))}]", (..., *place)
