@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from jaxanneal import exact as exact
     from jaxanneal import network as network
     from jaxanneal import schedules as schedules
+    from jaxanneal import storage as storage
     from jaxanneal import theory as theory
     from jaxanneal.formats import read as read
     from jaxanneal.mcmc.anneal import anneal as anneal
@@ -60,6 +61,7 @@ _SUBMODULES = [
     "exact",
     "network",
     "schedules",
+    "storage",
     "theory",
 ]
 

@@ -16,6 +16,7 @@ from jax.typing import ArrayLike
 
 from jaxanneal._core import checks, widening
 from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal.kernels.base import Form, Transition
 
 __all__ = ["constant", "from_beta", "from_temperature", "geometric", "linear", "logarithmic"]
 
@@ -123,9 +124,11 @@ def check_offset(n0: Any, schedule: Any) -> float:
     return n0
 
 
-def warn_of_a_lost_start(kernel: str, first_beta: Callable[[], Any], stacklevel: int) -> None:
+def warn_of_a_lost_start(
+    transition: Transition, first_beta: Callable[[], Any], stacklevel: int
+) -> None:
     """For a job that was given a start. `first_beta` gives β_1, which may be traced."""
-    if kernel != "gibbs":
+    if transition.form is not Form.SWEEP:
         return
     with jax.ensure_compile_time_eval():
         beta = first_beta()

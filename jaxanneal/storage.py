@@ -1,9 +1,12 @@
-"""`load`, and the only classes that a stored file can ask for."""
+"""`load` and `check_writable`, and the only classes that a stored file can ask for."""
 
 from pkgutil import resolve_name
 from typing import Any
 
 from jaxanneal._core import storage
+from jaxanneal._core.storage import check_writable
+
+__all__ = ["check_writable", "load"]
 
 _CLASSES = {
     "quadratic": "jaxanneal.models.binary.quadratic:Quadratic",

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import jaxanneal as ja
+from jaxanneal._core.storage import Storable
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 HEAD = """# API reference
@@ -43,7 +44,7 @@ def prose(thing: Any) -> str:
 def members(cls: type) -> Iterator[str]:
     """A line for each field, with its comment, and for each documented method."""
     for owner in reversed(cls.__mro__):
-        if owner.__module__.startswith("jaxanneal") and owner is not ja.storage.Storable:
+        if owner.__module__.startswith("jaxanneal") and owner is not Storable:
             if dataclasses.is_dataclass(owner) or hasattr(owner, "_fields"):
                 fields = re.findall(
                     r"^    ([a-z]\w*): [^#\n]*(?:# type:.*|# (.*))?$",

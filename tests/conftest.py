@@ -7,8 +7,8 @@ import pytest
 from hypothesis import settings
 
 from jaxanneal import cli
-from jaxanneal.driver import scope
-from jaxanneal.driver.runner import Ensemble
+from jaxanneal._core import scope
+from jaxanneal.driver.runner import Runner
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -80,7 +80,7 @@ def ctrl_c(monkeypatch):
             return taken
 
         counter = iter(range(1, 10**6))
-        monkeypatch.setattr(Ensemble, "advance", advance)
+        monkeypatch.setattr(Runner, "advance", advance)
 
-    original = Ensemble.advance
+    original = Runner.advance
     return press_in

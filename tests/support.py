@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
+from jaxanneal._core.target import Target
+from jaxanneal.kernels.select import select, transition_for
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -22,6 +24,10 @@ def reference_ising(name):
     definition = REFERENCE["systems"][name]["definition"]
     couplings = {(i, j): w for i, j, w in definition["edges"]}
     return ja.ising(definition["h"], couplings, order=definition.get("order"))
+
+
+def kernel_for(model, name, num_chains, tracks, platform="cpu"):
+    return select(model, transition_for(model, name), Target(platform), num_chains, tracks)
 
 
 def all_states(model):

@@ -292,7 +292,7 @@ def test_interrupt_function_is_asked_after_each_read():
 
 
 def press_ctrl_c(monkeypatch, when):
-    advance = reads._Job.advance
+    advance = reads._Reader.advance
 
     def advance_and_press(job, steps):
         taken = advance(job, steps)
@@ -300,7 +300,7 @@ def press_ctrl_c(monkeypatch, when):
             signal.raise_signal(signal.SIGINT)
         return taken
 
-    monkeypatch.setattr(reads._Job, "advance", advance_and_press)
+    monkeypatch.setattr(reads._Reader, "advance", advance_and_press)
 
 
 def test_ctrl_c_hurries_the_reads_under_way_to_the_last_temperature(monkeypatch):
@@ -324,7 +324,7 @@ def test_ctrl_c_keeps_the_finished_reads(monkeypatch):
 
 @pytest.mark.parametrize("num_sweeps", [1000, 10_000], ids=["one chunk", "last of two"])
 def test_ctrl_c_stops_a_loop_of_short_calls(monkeypatch, num_sweeps):
-    monkeypatch.setattr(reads, "monotonic", itertools.count(step=0.1).__next__)
+    monkeypatch.setattr("jaxanneal.driver.chunks.monotonic", itertools.count(step=0.1).__next__)
     press_ctrl_c(monkeypatch, lambda job: job.num_done)
     with pytest.raises(KeyboardInterrupt):
         anneal(M, num_sweeps=num_sweeps)

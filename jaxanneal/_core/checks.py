@@ -135,6 +135,20 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, Tracer)
 
 
+def array_module(*trees: object) -> Any:
+    """`jax.numpy` if any of these holds a traced value, and otherwise NumPy."""
+    import jax
+
+    return jax.numpy if any(map(is_traced, jax.tree.leaves(trees))) else np
+
+
+def total_weight(*weights: Any) -> None:
+    """Refuse weights whose energies could leave float64."""
+    with np.errstate(over="ignore"):
+        if sum(np.abs(part).sum() for part in weights) > 1e300:
+            raise ValueError("the weights add up to more than 1e300, so energies would overflow")
+
+
 def describe(value: Any) -> str:
     """A short form of a user's value for an error message."""
     if is_traced(value):

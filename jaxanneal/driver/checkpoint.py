@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from jaxanneal._core import checks, outputs, storage
-from jaxanneal.driver import hosts, scope
+from jaxanneal._core import checks, outputs, scope, storage
+from jaxanneal.driver import hosts
 
 
 class Checkpoint:

@@ -2,11 +2,13 @@
 
 import signal
 import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sized
 from contextlib import closing
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any
 
-from jaxanneal.driver import hosts, scope
+from jaxanneal.driver import hosts
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.progress import ProgressBar
 from jaxanneal.driver.signals import deferred_stop
@@ -18,31 +20,34 @@ CHECKPOINT_SECONDS = 3.0
 CHECKPOINT_SHARE = 0.05  # of the run's time, at most
 
 
-class Job(Protocol):
-    """Work that can pause after any step. Its results must not depend on where it pauses.
-
-    A job that advances a list of waves one by one calls it `waves`, and gets longer chunks.
-    """
+class Job(ABC):
+    """Work that can pause after any step. Its results must not depend on where it pauses."""
 
     title: str
-    first_chunk: int  # steps that surely take well under a second
+    first_chunk = 1  # steps that surely take well under a second
+    waves: Sized = ()  # a job that advances many, one by one, gets longer chunks
+    expendable = False  # whether Ctrl-C drops it, finished or not, if it is short
 
+    @abstractmethod
     def finished(self) -> bool: ...
 
+    @abstractmethod
     def advance(self, steps: int) -> int:
         """Take at least one step and at most `steps`, wait for them, and say how many."""
 
+    @abstractmethod
     def progress(self) -> tuple[float | None, str]:
         """The fraction done, if known, and a few words for the progress bar."""
 
     def snapshot(self) -> Any:
         """All that a resumed job needs, in a form that `storage` can write."""
+        return None
 
 
-@scope.job
-def drive(job: Job, checkpoint: Checkpoint, progress: bool | None) -> str:
-    """Run `job`, and say why it stopped: `"finished"` or `"interrupted"`."""
-    saving = checkpoint.path is not None
+@hosts.job
+def drive(job: Job, checkpoint: Checkpoint | None, progress: bool | None) -> bool:
+    """Run `job`, and say whether it was interrupted."""
+    saving = checkpoint is not None and checkpoint.path is not None
     bar = ProgressBar(job.title, progress if hosts.is_first() else False)
     with deferred_stop(saving or hosts.several()) as signals, closing(bar):
         started, steps = monotonic(), job.first_chunk
@@ -55,18 +60,18 @@ def drive(job: Job, checkpoint: Checkpoint, progress: bool | None) -> str:
             seconds, save_now, stop = hosts.greatest_over_hosts(
                 now - before, now >= save_at, bool(signals)
             )
-            if stop:
+            if stop or job.finished():
                 break
             bar.update(*job.progress())
-            if saving and save_now:
+            if checkpoint and saving and save_now:
                 _save(job, checkpoint)
                 cost, unsaved = monotonic() - now, False
                 save_at = monotonic() + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
             # Each wave is a call of its own. Were a chunk to last no longer than those calls take,
             # it would shrink to one step, and the run would be all overhead.
-            wanted = CHUNK_SECONDS * max(len(getattr(job, "waves", ())) / _WAVES_IN_A_CHUNK, 1)
+            wanted = CHUNK_SECONDS * max(len(job.waves) / _WAVES_IN_A_CHUNK, 1)
             steps = max(min(int(taken * wanted / max(seconds, 1e-6)), 32 * taken), 1)
-        if unsaved:
+        if checkpoint and unsaved:
             _save(job, checkpoint)
         # No host goes on, or dies of a signal that any of them got, until the file is written.
         stop, terminated, seconds = hosts.greatest_over_hosts(
@@ -74,11 +79,10 @@ def drive(job: Job, checkpoint: Checkpoint, progress: bool | None) -> str:
         )
         if terminated:
             signals.append(signal.SIGTERM)
-    if not job.finished():
-        return "interrupted"
-    if stop and seconds < SHORT_SECONDS:
+    finished = job.finished()
+    if stop and seconds < SHORT_SECONDS * (finished or (job.expendable and job.progress()[0]) or 0):
         raise KeyboardInterrupt  # or a user's loop over short calls could never be stopped
-    return "finished"
+    return not finished
 
 
 def _save(job: Job, checkpoint: Checkpoint) -> None:

@@ -3,7 +3,7 @@
 A wave is one block for each device, stacked along a leading axis that is sharded over them.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
@@ -15,7 +15,10 @@ import numpy as np
 from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from jaxanneal.driver import hosts, scope
+from jaxanneal._core import scope
+from jaxanneal._core.pytrees import PyTree
+from jaxanneal._core.target import Target
+from jaxanneal.driver import hosts
 from jaxanneal.driver.container import usable_cores
 from jaxanneal.driver.hosts import greatest_over_hosts
 
@@ -33,12 +36,12 @@ class Devices:
     split: bool = False
 
     @staticmethod
-    def visible(num_blocks: int, splits: bool = False) -> "Devices":
-        """All devices, or on one host as many as there is work for.
+    def of(target: Target, num_blocks: int, splits: bool = False) -> "Devices":
+        """All of the target's, or on one host as many as there is work for.
 
         Blocks that `splits` are spread over the devices if there are too few to go round.
         """
-        devices = jax.devices()
+        devices = target.devices
         split = splits and num_blocks < len(devices)
         if not hosts.several():
             # Sides are usually powers of two, and an axis splits only into equal parts.
@@ -59,13 +62,13 @@ class Devices:
         threaded = self.on_cpu and not hosts.several() and not self.split
         return max(usable_cores() // self.mesh.size, 1) if threaded else 1
 
-    def replicate(self, tree: Any) -> Any:
+    def replicate(self, tree: PyTree) -> PyTree:
         """What all blocks share, on every device."""
         return _put(tree, lambda leaf: NamedSharding(self.mesh, PartitionSpec()))
 
-    def scatter(self, wave: Any) -> Any:
+    def scatter(self, wave: PyTree) -> PyTree:
         """A wave from the host, each block on its device."""
-        return _put(wave, self.sharding_of)
+        return wave if self.mesh.size == 1 else _put(wave, self.sharding_of)
 
     def sharding_of(self, leaf: Any) -> NamedSharding:
         """Where an array of a wave lives. A split block's large arrays divide along one axis."""
@@ -75,18 +78,18 @@ class Devices:
         spec = [*[None] * even[0], AXIS] if even and leaf.size >= _SPLIT_ENTRIES else []
         return NamedSharding(self.mesh, PartitionSpec(*spec))
 
-    def gather(self, wave: Any) -> Any:
+    def gather(self, wave: PyTree) -> PyTree:
         """A wave as NumPy arrays, whole on every host."""
-        if not hosts.several():
-            return jax.device_get(wave)
+        if isinstance(wave, np.ndarray) or not hosts.several():
+            return np.asarray(wave) if hasattr(wave, "shape") else jax.device_get(wave)
         from jax.experimental.multihost_utils import process_allgather
 
         greatest_over_hosts()  # a host that has failed is waiting to say so
         return process_allgather(wave, tiled=True)
 
     def compiled(
-        self, function: Callable[[Any, Any], Any], donate: bool = False, sizes: Hashable = None
-    ) -> Any:
+        self, function: Callable[..., PyTree], donate: bool = False, sizes: Hashable = None
+    ) -> PyTree:
         """`function(shared, block)` as a jitted function of `(shared, wave)`.
 
         A caller that counts microseconds gives the `sizes` from which all the shapes follow.
@@ -95,9 +98,9 @@ class Devices:
             return partial(_call, self, function, donate)
         return _compiled(self, function, donate, sizes)
 
-    def map(self, work: Callable[[Any], Any], waves: Iterable[Any]) -> Iterator[Any]:
+    def map(self, work: Callable[[Any], Any], waves: Sequence[Any]) -> Iterator[PyTree]:
         """`work` on each wave, in order, with all cores busy."""
-        if self.waves_at_once == 1:
+        if len(waves) == 1 or self.waves_at_once == 1:
             yield from map(work, waves)
             return
         finish = scope.for_other_threads(lambda wave: jax.block_until_ready(work(wave)))
@@ -108,7 +111,7 @@ class Devices:
             pool.shutdown(cancel_futures=True)
 
 
-def _put(tree: Any, sharding_of: Callable[[Any], NamedSharding]) -> Any:
+def _put(tree: PyTree, sharding_of: Callable[[Any], NamedSharding]) -> PyTree:
     def local_parts(leaf: Any) -> jax.Array:
         leaf = np.asarray(leaf)
         return jax.make_array_from_callback(
@@ -133,8 +136,8 @@ def _mesh_of(*devices: Any) -> Mesh:
 
 
 def _call(
-    devices: Devices, function: Callable[[Any, Any], Any], donate: bool, shared: Any, wave: Any
-) -> Any:
+    devices: Devices, function: Callable[..., PyTree], donate: bool, shared: PyTree, wave: PyTree
+) -> PyTree:
     leaves, structure = jax.tree.flatten((shared, wave))
     shapes = tuple([(getattr(x, "shape", ()), getattr(x, "dtype", "")) for x in leaves])
     with _looking_up:
@@ -144,11 +147,11 @@ def _call(
 
 @lru_cache(MOST_PROGRAMS)
 def _compiled(
-    devices: Devices, function: Callable[[Any, Any], Any], donate: bool, signature: Hashable
-) -> Any:
+    devices: Devices, function: Callable[..., PyTree], donate: bool, signature: Hashable
+) -> PyTree:
     """One `jit` for each `signature`, since a `jit` keeps all its programs as long as it lives."""
 
-    def on_one_block(shared: Any, wave: Any) -> Any:
+    def on_one_block(shared: PyTree, wave: PyTree) -> PyTree:
         result = function(shared, jax.tree.map(lambda leaf: leaf[0], wave))
         result = jax.tree.map(lambda leaf: leaf[None], result)
         if devices.split:  # XLA then partitions all that leads to these arrays

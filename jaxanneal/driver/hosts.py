@@ -8,15 +8,17 @@ import builtins
 import io
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 import jax
 import numpy as np
 
-from jaxanneal._core import checks, storage
+from jaxanneal._core import checks, scope, storage
+from jaxanneal.driver.signals import let_sigterm_end_the_process
 
+P = ParamSpec("P")
 P = ParamSpec("P")
 T = TypeVar("T")
 _MOST_VALUES = 3  # all exchanges have one shape, so that a failure can answer any of them
@@ -70,6 +72,16 @@ def least_of_all(count: Callable[P, int]) -> Callable[P, int]:
         return -int(*greatest_over_hosts(-own))
 
     return agreed
+
+
+def job(function: Callable[P, T]) -> Callable[P, T]:
+    """`scope.job`, for a call that all hosts make."""
+
+    def around() -> AbstractContextManager[None]:
+        let_sigterm_end_the_process()
+        return together()
+
+    return scope.job(function, around)
 
 
 def from_first(find: Callable[[], T]) -> T:

@@ -7,7 +7,7 @@ from jaxanneal.driver import container, hosts
 from jaxanneal.driver.devices import Devices
 from jaxanneal.models.base import Model
 from jaxanneal.models.binary.quadratic import Quadratic
-from jaxanneal.models.wrappers import Replicas, WithBest
+from jaxanneal.models.wrappers import unwrapped
 
 _WORKING_COPIES = 4  # of a block while it runs: its input, its output and XLA's temporaries
 _SMALL = 2**25  # so little that it is not worth asking
@@ -53,10 +53,8 @@ def waves_that_fit(
 
 def check_tables(model: Model, limit: float | None) -> None:
     """Refuse a model whose tables there is no room to build, before any of them is."""
-    while isinstance(model, Replicas | WithBest):
-        model = model.model
     needed = 0
-    if isinstance(model, Quadratic) and "tables" not in vars(model):
+    if isinstance(model := unwrapped(model), Quadratic):
         needed = _BUILDING_SITE * model.num_sites + _BUILDING_EDGE * len(model.pairs)
     if needed > _SMALL and needed > (room := min(_checked(limit), host_bytes())):
         raise ValueError(

@@ -1,44 +1,55 @@
-"""Many independent chains as a job for the driver, reporting their sums at the recorded steps."""
+"""The one host runner: it takes an ensemble of chains through the loop, in batches of waves."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxanneal._core.functions import needs_64_bits
-from jaxanneal.driver import hosts, memory, scope
-from jaxanneal.driver.checkpoint import Checkpoint
+from jaxanneal._core.pytrees import PyTree, join, take
+from jaxanneal.driver import hosts
+from jaxanneal.driver.chunks import Job
 from jaxanneal.driver.devices import Devices
-from jaxanneal.kernels.base import Readout
-from jaxanneal.kernels.common.randomness import Clock, seed_words
 from jaxanneal.mcmc import blocks
-from jaxanneal.mcmc.loop import Process, Tally, total
-from jaxanneal.runs.plan import Plan
-
-FIRST_CHUNK_UPDATES = 2**23
-_MOST_STOPS = 32  # in one compiled call
+from jaxanneal.mcmc.cooling import TABLE_STEPS
+from jaxanneal.mcmc.loop import Process, Tally
 
 
-class Recorder(Protocol):
-    """Reduces what the chains report. At each step it hears from them in order."""
+class Ensemble(NamedTuple):
+    """Which chains run, and where. They are numbered temperature by temperature."""
 
-    steps: np.ndarray  # increasing
-    wants_states: bool
+    total: int
+    per_temperature: int
+    lanes: int
+    devices: Devices
+    starts: Callable[[np.ndarray], PyTree | None]  # of the chains with these numbers
+    seed: int
+    run: int = 0  # tells apart ensembles that have one seed
 
-    def absorb(self, records: np.ndarray, chains: range, tally: Tally) -> None:
-        """Take the tally of `chains` at `steps[records]`, shaped (records, ..., chains)."""
+    @property
+    def wave_size(self) -> int:
+        return self.lanes * self.devices.blocks_per_wave
 
-    def absorb_states(self, chains: range, states: Any) -> None:
-        """Take the last states of `chains`."""
 
-    def snapshot(self) -> Any: ...
+class Recorder:
+    """Reduces what the chains report. It hears from the first of each group, in order."""
+
+    steps = np.zeros(0, np.int64)  # increasing
+    wants_states = False
+
+    def absorb(self, records: np.ndarray, groups: range, tally: Tally) -> None:
+        """Take the tally at `steps[records]`, shaped (records, ..., groups)."""
+
+    def absorb_states(self, groups: range, states: PyTree) -> None:
+        """Take the last states."""
+
+    def snapshot(self) -> PyTree:
+        """What it has so far, in a form that `storage` can write."""
 
 
 @dataclass(frozen=True)
-class Cohort:
+class Batch:
     """Consecutive chains that are equally far along, as a checkpoint holds them.
 
     States are in the model's own values, so a checkpoint does not depend on any kernel's layout.
@@ -48,202 +59,196 @@ class Cohort:
     chains: range
     recorded: int = 0
     step: int = 0
-    states: Any = None  # a list of arrays, (chains, *state)
-    tally: Any = None  # a list of arrays, (..., chains)
+    states: list[np.ndarray] | None = None  # each (chains, *state)
+    tally: list[np.ndarray] | None = None  # each (..., chains)
 
-    def part(self, where: slice) -> "Cohort":
-        states = jax.tree.map(lambda leaf: leaf[where], self.states)
-        tally = jax.tree.map(lambda leaf: leaf[..., where], self.tally)
+    def part(self, where: slice) -> "Batch":
+        states, tally = take(self.states, where), take(self.tally, (..., where))
         return replace(self, chains=self.chains[where], states=states, tally=tally)
 
 
-class Ensemble:
-    """Runs the chains of `plan` to `num_steps`, in as few batches as memory allows.
-
-    Set `recorder` before driving it. It comes second, so that a job whose result of `result_bytes`
-    would not fit is refused before anything is allocated.
-    """
+class Runner(Job):
+    """Runs `ensemble` to `num_steps`, `batch_size` chains at a time. Set what else it needs."""
 
     title = "Annealing"
-    recorder: Recorder
+    recorder = Recorder()
+    num_stops = 1  # recorded steps in one compiled call
+    units: list[float] | None = None  # of the tally's sums, for a checkpoint
+    # Gives the process for the steps after `now` and up to `stop`, if its schedule is a `Table`.
+    tune: Callable[[int, int], Process] | None = None
+    # If these are set, chains are held as plain states, and a chunk is one call. That is for those
+    # who count microseconds, and they give the sizes from which all the shapes follow.
+    sizes: Hashable = None
 
     def __init__(
         self,
-        plan: Plan,
+        process: Process,
+        ensemble: Ensemble,
         num_steps: int,
-        saved: Checkpoint,
-        result_bytes: int,
-        memory_limit: float | None,
+        batch_size: int,
+        stored: Any = None,
     ) -> None:
-        self.plan, self.num_steps, self.seed = plan, num_steps, saved.seed
-        scope.hold(jax.enable_x64(needs_64_bits(plan.process)))
-        num_blocks = -(-plan.total_chains // plan.lanes)
-        self.devices = Devices.visible(num_blocks, plan.process.kernel.splits)
-        lanes = jax.ShapeDtypeStruct((plan.lanes,), np.uint32)
-        members = blocks.Members(lanes, lanes, None, None)
-        block = jax.eval_shape(blocks.start, (plan.process, seed_words(self.seed)), members)
-        self.tally_structure = jax.tree.structure(block.chains.tally)
-        report_bytes = _bytes(jax.eval_shape(Process.report, plan.process, block.chains))
-        self.num_stops = int(np.clip(2**22 // report_bytes, 1, _MOST_STOPS))
-        block_bytes = _bytes(block) + self.num_stops * report_bytes
-        if saved.path is not None or not plan.observable.tracked:
-            block_bytes += 2 * plan.lanes * plan.state_size  # states leave the kernel's layout
-        wave_size = plan.lanes * self.devices.blocks_per_wave
-        num_waves = -(-plan.total_chains // wave_size)
-        self.batch_size = wave_size * memory.waves_that_fit(
-            self.devices, num_waves, block_bytes, _bytes(plan.process), result_bytes, memory_limit
-        )
-        held = min(self.batch_size, plan.total_chains)
-        self.first_chunk = max(FIRST_CHUNK_UPDATES // (held * max(plan.state_size, 16)), 1)
-        if not plan.process.is_fused:  # a user's function may take any time
-            self.first_chunk = min(self.first_chunk, 8)
-        if plan.process.kernel.fault:  # it runs a user's function, which may cost anything
-            self.first_chunk = 1
-        self.process = self.devices.replicate(plan.process)
-
-        cohorts = [Cohort(range(plan.total_chains))]
-        if saved.stored is not None:
-            cohorts = [Cohort(**fields) for fields in saved.stored["cohorts"]]
-            if jax.tree.leaves(block.chains.tally)[0].dtype == np.float64:
-                cohorts = [_in_float64(cohort, saved.stored["readout"]) for cohort in cohorts]
-            elif saved.stored["readout"] != list(plan.readout.scales):
-                raise saved.refusal("its sums are in other units")
-        self.done = [cohort for cohort in cohorts if cohort.recorded == num_steps]
-        self.waiting = cohorts[len(self.done) :]
-        self.live: Cohort | None = None  # its states are in `waves`
-        self.waves: list[Any] = []
+        self.process, self.ensemble, self.devices = process, ensemble, ensemble.devices
+        self.num_steps, self.batch_size = num_steps, batch_size
+        batches = [Batch(**fields) for fields in stored["cohorts"]] if stored else []
+        self.done = [batch for batch in batches if batch.recorded == num_steps]
+        self.waiting = batches[len(self.done) :] if stored else [Batch(range(ensemble.total))]
+        self.live = Batch(range(0), num_steps, num_steps)  # its states are in `waves`
+        self.waves: list[PyTree] = []
 
     def finished(self) -> bool:
-        return not self.waiting and (self.live is None or self.live.step == self.num_steps)
+        return not self.waiting and self.live.step == self.num_steps
 
     def advance(self, steps: int) -> int:
-        if self.live is None or self.live.step == self.num_steps:
-            self._start_next_batch()
-        assert self.live is not None
-        now, recorded = self.live.step, self.recorder.steps
-        stop = min(now + steps, self.num_steps)
-        first, last = np.searchsorted(recorded, [max(now, self.live.recorded), stop], "right")
-        records = np.arange(first, min(last, first + self.num_stops))
-        if len(records) == self.num_stops:
-            stop = int(recorded[records[-1]])
-        stops = np.append(recorded[records], np.full(self.num_stops - len(records), stop))
-        shared = self.process, *self.devices.replicate((Clock.at(now), Clock.at(stops)))
-        run = self.devices.compiled(blocks.advance, donate=True)
-        results = self.devices.map(lambda wave: run(shared, wave), self.waves)
-        for index, (self.waves[index], tallies) in enumerate(results):
-            for chains, tally in self._by_block(index, tallies if len(records) else None, -1):
-                if not tally.valid.all():
-                    raise ValueError(f"{self.plan.fault} by step {stop}")
-                tally = jax.tree.map(lambda leaf: leaf[: len(records)], tally)
-                self.recorder.absorb(records, chains, tally)
-        jax.block_until_ready(self.waves)
-        self.live = replace(self.live, step=stop, recorded=max(stop, self.live.recorded))
-        if stop == self.num_steps and self.recorder.wants_states:
+        if self.live.step == self.num_steps:
+            self.start_next_batch()
+        now, process = self.live.step, self.process
+        stop, records = min(now + steps, self.num_steps), np.arange(0)
+        if self.tune is not None:
+            stop = min(stop, (now // TABLE_STEPS + 1) * TABLE_STEPS)
+            process = self.tune(now, stop)
+        stops = [stop] * self.num_stops
+        if len(wanted := self.recorder.steps):
+            first, last = np.searchsorted(wanted, [max(now, self.live.recorded), stop], "right")
+            records = np.arange(first, min(last, first + self.num_stops))
+            stops[: len(records)] = wanted[records].tolist()
+        self._run(process, now, stops, records)
+        self.live = Batch(self.live.chains, max(stops[-1], self.live.recorded), stops[-1])
+        if stops[-1] == self.num_steps and self.recorder.wants_states:
             self.report_states()
-        return stop - now
+        return stops[-1] - now
 
     def progress(self) -> tuple[float, str]:
-        cohorts = self._cohorts(self.live)
-        done = sum(len(cohort.chains) * cohort.recorded for cohort in cohorts)
-        step = self.live.step if self.live else 0
-        return done / (self.plan.total_chains * self.num_steps), f"step {step:,}"
+        done = sum(len(batch.chains) * batch.recorded for batch in self._batches(self.live))
+        return done / (self.ensemble.total * self.num_steps or 1), f"step {self.live.step:,}"
 
-    def snapshot(self) -> Any:
+    def snapshot(self) -> dict[str, Any]:
         live = self.live
-        if live is not None:
-            states = _join([jax.tree.leaves(part) for _, part in self._states()], 0)
-            tally = _join([jax.tree.leaves(part) for _, part in self.tallies()], -1)
+        if live.chains:
+            states = join(*(jax.tree.leaves(part) for _, part in self._states()))
+            parts = self._by_block([wave.chains.tally for wave in self.waves], -1)
+            tally = join(*(jax.tree.leaves(part) for _, part in parts), axis=-1)
             live = replace(live, states=states, tally=tally)
-        return {
-            "cohorts": [vars(cohort) for cohort in self._cohorts(live)],
-            "readout": list(self.plan.readout.scales),
-            "recorder": self.recorder.snapshot(),
-        }
+        batches = [vars(batch) for batch in self._batches(live)]
+        return {"cohorts": batches, "readout": self.units, "recorder": self.recorder.snapshot()}
+
+    def reached(self) -> tuple[int, int]:
+        """How many groups have got to which step: the finished ones, if there are any."""
+        live, size = self.live, self.process.group_size
+        if self.done and live.step < self.num_steps:
+            return live.chains.start // size, self.num_steps
+        return live.chains.stop // size, live.step
 
     def tallies(self) -> Iterator[tuple[range, Tally]]:
-        """The tally of the running chains as it stands, block by block."""
-        for index, wave in enumerate(self.waves):
-            yield from self._by_block(index, wave.chains.tally, -1)
+        """The tally of the running groups as it stands, block by block."""
+        return self._of_groups(self._by_block([wave.chains.tally for wave in self.waves], -1), -1)
 
     def report_states(self) -> None:
-        for chains, states in self._states():
-            self.recorder.absorb_states(chains, states)
+        for groups, states in self._of_groups(self._states(), 0):
+            self.recorder.absorb_states(groups, states)
 
-    def _states(self) -> Iterator[tuple[range, Any]]:
-        read = self.devices.compiled(blocks.read)
-        for index, wave in enumerate(self.waves):
-            yield from self._by_block(index, read(self.process, wave), 0)
+    def view(self, program: Callable[..., PyTree], axis: int) -> Iterator[tuple[range, PyTree]]:
+        """`program(shared, block)` for each running block; `axis` is that of its lanes."""
+        shared, compiled = self._shared(self.process), self.devices.compiled(program)
+        return self._by_block((compiled(shared, wave) for wave in self.waves), axis)
 
-    def _cohorts(self, live: Cohort | None) -> list[Cohort]:
-        return [*self.done, *([] if live is None else [live]), *self.waiting]
-
-    def _by_block(self, index: int, wave: Any, axis: int) -> Iterator[tuple[range, Any]]:
-        """The real chains of each block of wave `index`; `axis` is that of the lanes."""
-        if wave is None or self.live is None:
-            return
-        wave, lanes, count = (
-            self.devices.gather(wave),
-            self.plan.lanes,
-            self.devices.blocks_per_wave,
-        )
-        for place in range(count):
-            if chains := self.live.chains[(index * count + place) * lanes :][:lanes]:
-                real = (place, *([...] if axis else []), slice(len(chains)))
-                yield chains, jax.tree.map(lambda leaf, real=real: leaf[real], wave)
-
-    def _start_next_batch(self) -> None:
+    def start_next_batch(self) -> None:
         hosts.check_same(lambda: {"num_steps": self.num_steps, "record_at": self.recorder.steps})
-        if self.live is not None:
-            self.done.append(Cohort(self.live.chains, self.live.recorded))
-        self.waves = []
-        cohort = self.waiting.pop(0)
-        if len(cohort.chains) > self.batch_size:
-            self.waiting.insert(0, cohort.part(slice(self.batch_size, None)))
-            cohort = cohort.part(slice(self.batch_size))
-        shape = (self.devices.blocks_per_wave, self.plan.lanes)
-        shared = self.process, self.devices.replicate(seed_words(self.seed))
-        start = self.devices.compiled(blocks.start)
+        if self.live.chains:
+            self.done.append(Batch(self.live.chains, self.live.recorded))
+        batch, self.waves = self.waiting.pop(0), []
+        if len(batch.chains) > self.batch_size:
+            self.waiting.insert(0, batch.part(slice(self.batch_size, None)))
+            batch = batch.part(slice(self.batch_size))
+        lanes = np.arange(self.ensemble.wave_size).reshape(-1, self.ensemble.lanes)
 
-        def start_wave(first: int) -> Any:
+        def start_wave(first: int) -> PyTree:
             # Spare lanes repeat the last chain, and are never reported.
-            places = np.minimum(first + np.arange(math.prod(shape)), len(cohort.chains) - 1)
-            return start(shared, self.devices.scatter(self._members(cohort, places.reshape(shape))))
+            members = self._members(batch, np.minimum(first + lanes, len(batch.chains) - 1))
+            if self.sizes is not None:
+                return members
+            start = self.devices.compiled(blocks.start)
+            return start(self._shared(self.process), self.devices.scatter(members))
 
-        firsts = range(0, len(cohort.chains), math.prod(shape))
-        self.waves = list(self.devices.map(start_wave, firsts))
-        self.live = replace(cohort, states=None, tally=None)
+        firsts = range(0, len(batch.chains), lanes.size)
+        self.waves = list((map if self.sizes else self.devices.map)(start_wave, firsts))
+        self.live = Batch(batch.chains, batch.recorded, batch.step)
 
-    def _members(self, cohort: Cohort, places: np.ndarray) -> blocks.Members:
-        numbers = cohort.chains.start + places
-        groups, indices = np.divmod(numbers.astype(np.uint32), self.plan.num_chains)
-        if cohort.states is None:
-            return blocks.Members(groups, indices, self.plan.starts(numbers), None)
-        structure = jax.tree.structure(self.plan.model.state_like())
-        states = jax.tree.unflatten(structure, [leaf[places] for leaf in cohort.states])
-        tally = [np.moveaxis(leaf[..., places], -2, 0) for leaf in cohort.tally]
-        return blocks.Members(
-            groups, indices, states, jax.tree.unflatten(self.tally_structure, tally)
+    def _run(self, process: Process, now: int, stops: list[int], records: np.ndarray) -> None:
+        shared, devices = self._shared(process, now, stops), self.devices
+        if self.sizes is not None:
+            run = devices.compiled(blocks.pass_through, sizes=self.sizes)
+            ends = devices.map(lambda wave: run(shared, devices.scatter(wave)), self.waves)
+            pairs = zip(self.waves, ends, strict=True)
+            self.waves = [blocks.Members(wave.numbers, devices.gather(end)) for wave, end in pairs]
+            return
+        run = devices.compiled(blocks.advance, donate=True)
+        results = devices.map(lambda wave: run(shared, wave), self.waves)
+        for index, (self.waves[index], tallies) in enumerate(results):
+            for groups, tally in self._of_groups(
+                self._by_block([tallies][: len(records)], -1, index), -1
+            ):
+                if not tally.valid.all():
+                    raise ValueError(f"{process.fault} by step {stops[-1]}")
+                self.recorder.absorb(records, groups, take(tally, slice(len(records))))
+        jax.block_until_ready(self.waves)
+
+    def _shared(
+        self, process: Process, now: int = 0, stops: list[int] | None = None
+    ) -> blocks.Shared:
+        ensemble = self.ensemble
+        words = blocks.control(
+            ensemble.seed, ensemble.run, ensemble.per_temperature, now, stops or []
         )
+        return process, words
 
+    def _members(self, batch: Batch, places: np.ndarray) -> blocks.Members:
+        numbers, padded = (
+            (batch.chains.start + places).astype(np.uint32),
+            self.process.kernel.padded,
+        )
+        if batch.states is None:
+            states = self.ensemble.starts(numbers)
+            return blocks.Members(numbers, None if states is None else padded(states))
+        block = self.like_a_block()
+        like_states = jax.eval_shape(blocks.saved, self._shared(self.process), block)
+        states = jax.tree.unflatten(jax.tree.structure(like_states), take(batch.states, places))
+        tally = [np.moveaxis(leaf[..., places], -2, 0) for leaf in batch.tally or ()]
+        structure = jax.tree.structure(block.chains.tally)
+        return blocks.Members(numbers, padded(states), jax.tree.unflatten(structure, tally))
 
-def _in_float64(cohort: Cohort, scales: list[float]) -> Cohort:
-    """Format 1 held the values of every user's function in 32-bit parts."""
-    if cohort.tally is None or cohort.tally[0].dtype == np.float64:
-        return cohort
-    words, count = 2 if cohort.tally[0].dtype == np.uint32 else 3, len(scales)
-    parts = [tuple(cohort.tally[k * words :][:words]) for k in range(count)]
-    valid, *spread = cohort.tally[count * words :]
-    summed = total(Readout(0.0, tuple(scales)), tuple(parts), np.float64)
-    centre = [np.tensordot(scales, spread[:count], 1)] if spread else []
-    squares = [word.astype(np.float64) for word in spread[count:]]
-    return replace(cohort, tally=[summed, 0 * summed, 0 * summed, valid, *centre, *squares])
+    def like_a_block(self) -> blocks.Block:
+        members = blocks.Members(np.zeros(self.ensemble.lanes, np.uint32), None)
+        return jax.eval_shape(blocks.start, self._shared(self.process), members)
 
+    def _states(self) -> Iterator[tuple[range, PyTree]]:
+        parts = (
+            self.view(blocks.saved, 0)
+            if self.sizes is None
+            else self._by_block([wave.states for wave in self.waves], 0)
+        )
+        return ((chains, self.process.kernel.unpadded(states)) for chains, states in parts)
 
-def _bytes(tree: Any) -> int:
-    return sum(
-        np.size(leaf) * jax.numpy.result_type(leaf).itemsize for leaf in jax.tree.leaves(tree)
-    )
+    def _batches(self, live: Batch) -> list[Batch]:
+        return [*self.done, *([live] if live.chains else []), *self.waiting]
 
+    def _by_block(
+        self, waves: Iterable[PyTree], axis: int, first: int = 0
+    ) -> Iterator[tuple[range, PyTree]]:
+        """The real chains of each block of these waves; `axis` is that of the lanes."""
+        lanes, count = self.ensemble.lanes, self.devices.blocks_per_wave
+        for index, wave in enumerate(waves, first):
+            wave = self.devices.gather(wave)
+            for place in range(count):
+                if chains := self.live.chains[(index * count + place) * lanes :][:lanes]:
+                    yield chains, take(wave, (place, *[...] * (axis != 0), slice(len(chains))))
 
-def _join(parts: list[list[np.ndarray]], axis: int) -> list[np.ndarray]:
-    return [np.concatenate(leaves, axis) for leaves in zip(*parts, strict=True)]
+    def _of_groups(
+        self, parts: Iterator[tuple[range, PyTree]], axis: int
+    ) -> Iterator[tuple[range, PyTree]]:
+        size = self.process.group_size
+        for chains, part in parts:
+            firsts = (
+                part if size == 1 else take(part, (*[...] * (axis != 0), slice(None, None, size)))
+            )
+            yield range(chains.start // size, chains.stop // size), firsts

@@ -93,6 +93,8 @@ class Curves(storage.Storable, Tabular):
         """The sharp constants, for a model of up to 65,536 states that has an energy."""
         if not self.model.is_usable() or not is_affordable((size := count_states(self.model),)):
             return None
+        if not self.constants.moves:
+            return None
         space, values = Space.of(self.model, self.kernel), self.observable_values
         if not space.has_energy:
             return None

@@ -10,9 +10,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._core import checks
-from jaxanneal.driver import scope
-from jaxanneal.driver.checkpoint import Checkpoint
-from jaxanneal.driver.chunks import drive
+from jaxanneal.driver import hosts
+from jaxanneal.driver.chunks import Job, drive
 from jaxanneal.exact.learned import OBJECTIVES, LearnedSchedule
 from jaxanneal.exact.recursion import Moments
 from jaxanneal.exact.steps import Step, operations, step_of
@@ -30,7 +29,7 @@ _GEOMETRIC = np.log([[0.3, 3.0], [1.0, 10.0], [3.0, 100.0]])  # first β, last �
 _LOGARITHMIC = np.log([[0.2, 1.0], [1.0, 1.0], [3.0, 0.1]])  # γ, n0
 
 
-class Problem(NamedTuple):
+class Objective(NamedTuple):
     step: Step
     start: Any  # (state, 1): the law of X_0
     cost: Any  # (state): of ending there
@@ -46,7 +45,7 @@ class Parameters(NamedTuple):
     free: Any
 
 
-@scope.job
+@hosts.job
 def best_schedule(
     model: Model,
     num_steps: int,
@@ -98,9 +97,9 @@ def best_schedule(
         unit = (
             1 / min(model.typical_change(), np.median(heights[heights > 0])) if heights.any() else 1
         )
-        problem = Problem(step, start[order], cost[order], errors[order].T, np.float64(unit))
+        problem = Objective(step, start[order], cost[order], errors[order].T, np.float64(unit))
         descent = Descent(jax.device_put(problem), num_steps, iterations)
-        interrupted = drive(descent, Checkpoint(None, dict, 0), progress) == "interrupted"
+        interrupted = drive(descent, None, progress)
         losses, best = descent.best
         lane = int(losses.argmin())
         betas = np.asarray(_betas(best, unit))[:, lane]
@@ -126,13 +125,12 @@ def best_schedule(
     )
 
 
-class Descent:
-    """A job for `drive`: first the families' two parameters, then every β."""
+class Descent(Job):
+    """First the families' two parameters, then every β."""
 
     title = "best schedule"
-    first_chunk = 1
 
-    def __init__(self, problem: Problem, num_steps: int, iterations: int) -> None:
+    def __init__(self, problem: Objective, num_steps: int, iterations: int) -> None:
         self.problem, self.iterations, self.done = problem, iterations, 0
         lanes = len(_GEOMETRIC) + len(_LOGARITHMIC)
         first = Parameters(_GEOMETRIC.T, _LOGARITHMIC.T, np.zeros((num_steps, lanes)))
@@ -157,9 +155,6 @@ class Descent:
     def progress(self) -> tuple[float, str]:
         return self.done / (2 * self.iterations), f"iteration {self.done:,}"
 
-    def snapshot(self) -> None:
-        """The descent keeps no checkpoint."""
-
 
 def _optimizer() -> Any:
     import optax
@@ -169,7 +164,7 @@ def _optimizer() -> Any:
 
 
 @jax.jit
-def _descend(problem: Problem, carry: Any, stage: Any, first: Any, stop: Any, total: Any) -> Any:
+def _descend(problem: Objective, carry: Any, stage: Any, first: Any, stop: Any, total: Any) -> Any:
     """Adam on every starting point at once, keeping the best parameters that each has had."""
     moving = Parameters(stage == 0, stage == 0, stage == 1)
 
@@ -203,7 +198,7 @@ def _betas(parameters: Parameters, unit: Any) -> jax.Array:
     return unit * jnp.hstack([geometric(n), logarithmic(n)]) * jnp.exp(parameters.free)
 
 
-def _losses(problem: Problem, betas: jax.Array) -> jax.Array:
+def _losses(problem: Objective, betas: jax.Array) -> jax.Array:
     """The objective above its floor, for each column of `betas`."""
 
     @partial(jax.checkpoint, prevent_cse=False)  # keep one law a step, and not one a site

@@ -9,8 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._core import checks, storage, text
-from jaxanneal.driver import scope
+from jaxanneal._core import checks, scope, storage, text
 from jaxanneal.exact.steps import Step, step_of, terms_per_lane
 from jaxanneal.mcmc.observables import ObservableLike
 from jaxanneal.models.base import Model
@@ -96,7 +95,7 @@ class Transition(storage.Storable):
         return f"{self._title()}, on {text.count(len(self.states), 'state')}\n{rows}"
 
 
-@scope.local_job
+@scope.job
 def transition_matrix(
     model: Model, beta: float = 0, kernel: str | None = None, *, n: int | None = None
 ) -> Transition:
@@ -134,7 +133,7 @@ def _apply(step: Step, vectors: jax.Array, beta: Any, n: Any) -> jax.Array:
     return step(vectors[..., None], jnp.full(1, beta, float), jnp.int64(n))[..., 0]
 
 
-@scope.local_job
+@scope.job
 def spectral_gap(model: Model, beta: Any, kernel: str | None = None) -> Any:
     """1 less the second largest modulus of an eigenvalue of P_β, for up to 2^20 states.
 

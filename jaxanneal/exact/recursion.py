@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._core import limits
+from jaxanneal.driver.chunks import Job
 from jaxanneal.exact.steps import Step, step_of, terms_per_lane
 from jaxanneal.theory.measures import check_beta
 from jaxanneal.theory.space import Space
@@ -65,14 +66,13 @@ def _seen(now: Moments) -> Moments:
     return now._replace(vectors=now.vectors[0])
 
 
-class Recursion:
-    """A job for `drive`. It runs a tile of γ values and components of f at a time, to bound memory.
+class Recursion(Job):
+    """Runs a tile of γ values and components of f at a time, to bound memory.
 
     `betas(lanes, n)` gives β shaped (n, lane), and `start(lanes)` the laws of X_0 as (state, lane).
     """
 
     title = "exact moments"
-    first_chunk = 1
 
     def __init__(
         self,
@@ -157,9 +157,6 @@ class Recursion:
 
     def progress(self) -> tuple[float, str]:
         return (self.tile + self.done / self.steps[-1]) / len(self.tiles), f"step {self.done:,}"
-
-    def snapshot(self) -> None:
-        """The recursion keeps no checkpoint."""
 
 
 def _even_parts(count: int, widest: int) -> np.ndarray:

@@ -8,8 +8,7 @@ import jax
 import numpy as np
 
 from jaxanneal import schedules
-from jaxanneal._core import checks
-from jaxanneal.driver import scope
+from jaxanneal._core import checks, scope
 from jaxanneal.exact.matrix import matrix_of
 from jaxanneal.exact.steps import step_of
 from jaxanneal.exact.sweep import betas_by_gamma
@@ -22,7 +21,7 @@ _MOST_STATES = 512  # a coefficient takes states³ operations
 _MOST_OPERATIONS = 2**38
 
 
-@scope.local_job
+@scope.job
 def partial_sums(
     model: Model, schedule: Any = None, *, num_steps: int, kernel: str | None = None
 ) -> evidence.PartialSums:

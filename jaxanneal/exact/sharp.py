@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxanneal._core import checks, storage, text
-from jaxanneal.driver import scope
+from jaxanneal._core import checks, scope, storage, text
 from jaxanneal.exact.matrix import spectral_gap
 from jaxanneal.exact.variance_order import variance_orders
 from jaxanneal.exact.wells import Wells
@@ -146,7 +145,7 @@ class Barriers(storage.Storable):
         return "\n".join(lines)
 
 
-@scope.local_job
+@scope.job
 def barriers(
     model: Model,
     observable: ObservableLike = None,

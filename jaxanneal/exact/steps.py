@@ -125,7 +125,7 @@ def step_of(space: Space) -> tuple[Step, np.ndarray]:
         sizes = [space.sizes[site] for site in sorted(sites)]
         order = order.reshape(sizes).transpose(np.argsort(np.argsort(sites))).ravel()
         swept = (*(space.sizes[site] for site in sites), *[1] * space.sizes.count(1))
-        return SiteBySite(space.energies[order], swept, space.kernel == "gibbs"), order
+        return SiteBySite(space.energies[order], swept, space.sweeps), order
     if space.has_energy:
         moves = model.proposal.tocoo()
         rises = space.energies[moves.col] - space.energies[moves.row]
@@ -145,4 +145,4 @@ def operations(space: Space) -> int:
     """Roughly the work of a step, for each vector and lane."""
     if not space.is_product:
         return 4 * terms_per_lane(space)
-    return space.size * (len(space.sizes) if space.kernel == "gibbs" else 2 * sum(space.sizes))
+    return space.size * (len(space.sizes) if space.sweeps else 2 * sum(space.sizes))

@@ -11,8 +11,7 @@ import numpy as np
 
 from jaxanneal import schedules
 from jaxanneal._core import checks, functions, limits
-from jaxanneal.driver import scope
-from jaxanneal.driver.checkpoint import Checkpoint
+from jaxanneal.driver import hosts
 from jaxanneal.driver.chunks import drive
 from jaxanneal.exact.curves import is_affordable
 from jaxanneal.exact.recursion import Recursion
@@ -23,7 +22,7 @@ from jaxanneal.theory.constants import check_gammas, constants
 from jaxanneal.theory.space import Space
 
 
-@scope.job
+@hosts.job
 def gamma_sweep(
     model: Model,
     gammas: Any = None,
@@ -63,10 +62,10 @@ def gamma_sweep(
             checks.integer(name, len(gammas) * size, 0, limits.RECORDED_VALUES)
         steps = np.unique(n)
         job = Recursion(space, values, len(gammas), steps, betas, start)
-        interrupted = drive(job, Checkpoint(None, dict, 0), progress) == "interrupted"
+        interrupted = drive(job, None, progress)
     if initial_state is not None or initial_law is not None:
         first_beta = partial(schedules.first_of_sweep, gammas, n0, schedule)
-        schedules.warn_of_a_lost_start(space.kernel, first_beta, stacklevel=3)
+        schedules.warn_of_a_lost_start(space.transition, first_beta, stacklevel=3)
     if interrupted:
         reached = steps[np.isfinite(job.arrays["mean"]).any((0, 2))]
         n = n[n <= reached.max(initial=n[0])]

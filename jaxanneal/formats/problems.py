@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from jaxanneal._core import text
-from jaxanneal.kernels.common.units import check_total
+from jaxanneal._core import checks, text
 from jaxanneal.models.base import Model
 from jaxanneal.models.binary.ising import cut_of, from_couplings
 from jaxanneal.models.binary.quadratic import BITS, SPINS, Quadratic
@@ -174,7 +173,7 @@ def with_offset(found: Found, offset: float) -> Found:
     if not isinstance(model, Quadratic) or model.objective_name == "cut":
         raise ValueError("an offset belongs to a QUBO or an Ising model")
     shifted = model.offset + offset / model.objective_scale
-    check_total(shifted, model.linear, model.weights)
+    checks.total_weight(shifted, model.linear, model.weights)
     found = found._replace(model=dataclasses.replace(model, offset=shifted))
     return found.noting(f"offset {offset:.15g}")
 

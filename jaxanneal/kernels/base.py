@@ -1,15 +1,22 @@
-"""What a kernel offers to `chain`: one transition of a block of chains, in its own layout."""
+"""What the one loop runs: a transition says which chain it is, and a kernel computes its steps."""
 
+import enum
+import functools
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
-from jaxanneal._core import digits
-from jaxanneal.kernels.common.randomness import Stream
+from jaxanneal._core import checks, digits
+from jaxanneal._core.pytrees import STATIC, Array, PyTree
+from jaxanneal._core.target import Target
+from jaxanneal.kernels.common.randomness import Clock, Stream
+from jaxanneal.kernels.common.units import Units
+from jaxanneal.models.base import Model
 
 Parts = tuple[jax.Array, ...]
 GPU_UNROLL = 8  # for kernels whose step is a few short launches
@@ -18,91 +25,162 @@ GPU_UNROLL = 8  # for kernels whose step is a few short launches
 class Readout(NamedTuple):
     """An observable from its parts: offset + Σ scales[k] · parts[k]."""
 
-    offset: Any
-    scales: tuple[Any, ...]
+    offset: ArrayLike
+    scales: tuple[ArrayLike, ...]
+
+    def ratios(self) -> Array:
+        """The scales over the largest, which float32 can hold."""
+        scales = (xp := checks.array_module(self.scales)).array(self.scales)
+        return (scales / xp.where(scales.any(), xp.abs(scales).max(), 1)).astype(np.float32)
 
 
 class Kernel(ABC):
-    """A frozen dataclass and a pytree. The chains of a block are the last axis of every array.
+    """A frozen dataclass and a pytree, which steps a block of chains in a layout of its own.
 
     A chain's path depends on its key alone, never on its place in a block or the block's width.
     """
 
     name: ClassVar[str]
-    # Whether `step` and `measure` may run inside `as_one_kernel`.
-    fusable: ClassVar[bool] = False
+    fusable: ClassVar[bool] = False  # whether `step` and `measure` may run in `as_one_kernel`
     fault: ClassVar[str | None] = None  # what went wrong, if a block is not `sound`
-
-    @property
-    def unroll(self) -> int:
-        """Steps in one trip of the loop. A GPU waits for the host once a trip."""
-        return 1
-
-    @property
-    def splits(self) -> bool:
-        """Whether one block is large and regular enough to be spread over several devices."""
-        return False
+    unroll: ClassVar[int] = 1  # steps in one trip of the loop; a GPU waits for the host once a trip
+    splits: ClassVar[bool] = False  # whether one block can be spread over several devices
+    on_cpu: bool
 
     @abstractmethod
     def block_size(self, num_chains: int) -> int:
         """How many chains to run side by side, out of `num_chains` in all."""
 
     @abstractmethod
-    def start(self, stream: Stream, states: Any | None) -> Any:
-        """The block at `states`, in the model's own values, or at uniform draws if `None`."""
+    def start(self, stream: Stream, states: PyTree | None) -> PyTree:
+        """The block at `states`, shaped (*state, lanes), or at uniform draws if `None`."""
 
     @abstractmethod
-    def step(self, block: Any, beta: jax.Array, stream: Stream) -> Any:
+    def step(self, block: PyTree, beta: jax.Array, stream: Stream) -> PyTree:
         """One transition, with a float32 β in [0, ∞] for each chain."""
 
     @abstractmethod
-    def read(self, block: Any) -> Any:
+    def read(self, block: PyTree) -> PyTree:
         """The states in the model's own values, shaped (*state, lanes)."""
 
     @abstractmethod
-    def measure(self, block: Any) -> Parts:
-        """The built-in observable that the kernel was made to track: int32 digits, or a float32."""
+    def measure(self, block: PyTree) -> Parts:
+        """The built-in observable that the kernel was made to track: int32 digits, or a float."""
 
     @abstractmethod
     def readout(self) -> Readout:
         """What the parts from `measure` stand for; float64 unless the kernel is traced."""
 
-    def sound(self, block: Any) -> Any:
+    def sound(self, block: PyTree) -> ArrayLike:
         """Whether the user's functions have given each chain nothing but lawful values."""
         return True
 
+    def take(self, block: PyTree, chains: jax.Array) -> PyTree:
+        """The block whose lane k holds chain `chains[k]`. Packed layouts have their own."""
+        return jax.tree.map(lambda leaf: leaf.at[..., chains].get(mode="promise_in_bounds"), block)
+
+    def where(self, chosen: jax.Array, these: PyTree, others: PyTree) -> PyTree:
+        """Two blocks merged: `these` in the chosen chains, and `others` in the rest. Likewise."""
+        return where_chains(chosen, these, others)
+
+    def saved(self, block: PyTree) -> PyTree:
+        """What `start` needs to go on from `block`."""
+        return self.read(block)
+
+    def in_own_units(self) -> tuple[Self, float]:
+        """A kernel that takes β times this unit, which fits in float32 at any scale of energy."""
+        nodes, structure = jax.tree.flatten(self, lambda node: isinstance(node, Units))
+        unit = max((node.largest for node in nodes if isinstance(node, Units)), default=1.0)
+        bare = [Units(node.ratios) if isinstance(node, Units) else node for node in nodes]
+        return jax.tree.unflatten(structure, bare), unit
+
+    def padded(self, states: PyTree) -> PyTree:
+        """On the host: states shaped (chains, *state), with any spare sites that the layout has."""
+        return states
+
+    def unpadded(self, states: PyTree) -> PyTree:
+        return states
+
 
 @dataclass(frozen=True)
-class Wrapping(Kernel):
-    """A kernel around another, whose name, fault, block size and readout it takes over."""
+class Layout(Kernel):
+    """A kernel that does the work itself, and is not around another."""
 
-    inner: Any
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.inner.name
-
-    @property
-    def fault(self) -> str | None:  # type: ignore[override]
-        return self.inner.fault
-
-    def block_size(self, num_chains: int) -> int:
-        return self.inner.block_size(num_chains)
-
-    def readout(self) -> Readout:
-        return self.inner.readout()
+    tracks: str | None = field(metadata=STATIC)  # the built-in observable that `measure` gives
+    on_cpu: bool = field(metadata=STATIC)
 
 
-def widen(states: Any) -> Any:
-    """States as users' functions get them: in int32, since `s @ s` would overflow a byte."""
-    return jax.tree.map(lambda s: s.astype(jnp.int32) if s.dtype == jnp.int8 else s, states)
+class Move(ABC):
+    """A pytree that acts between steps on each group of consecutive chains, and so couples them.
+
+    Its state is a pytree of arrays that end in the axis of the chains.
+    """
+
+    group_size: int
+
+    def start(self, kernel: Kernel, block: PyTree) -> PyTree:
+        return ()
+
+    def observe(self, kernel: Kernel, block: PyTree, state: PyTree) -> PyTree:
+        """The state after a step. This may hold only what `as_one_kernel` allows."""
+        return state
+
+    def next_step(self, now: Clock) -> Clock:
+        """The first step past `now` after which it acts."""
+        return now.tick()
+
+    @abstractmethod
+    def apply(
+        self, kernel: Kernel, block: PyTree, state: PyTree, beta: jax.Array, stream: Stream
+    ) -> tuple[PyTree, PyTree]:
+        """The new block and state. `stream` shares no number with the kernel's."""
+
+
+class Form(enum.Enum):
+    """The chains that `theory` and `exact` know."""
+
+    SWEEP = enum.auto()  # each site is redrawn from its conditional distribution, in `model.order`
+    PROPOSAL = enum.auto()  # a Metropolis step, with the proposal of `model.reach`
+    MATRIX = enum.auto()  # a draw from a row of `model.matrix`
+
+
+class Request(NamedTuple):
+    """What a layout is chosen by, apart from the model."""
+
+    target: Target
+    num_chains: int
+    tracks: str | None
+    group_size: int = 1
+
+
+class Transition(ABC):
+    """Which chain a job runs on a model. All of its layouts have the same distribution."""
+
+    name: ClassVar[str]  # as users give it, in `kernel=`
+    form: ClassVar[Form | None] = None  # without one, nothing is claimed of it
+
+    @abstractmethod
+    def applies_to(self, model: Model) -> bool: ...
+
+    @abstractmethod
+    def layout(self, model: Model, request: Request) -> Kernel:
+        """The fastest kernel for a model that it applies to, whose weights may be traced."""
+
+    def move(self) -> Move | None:
+        """What couples its chains, if anything."""
+        return None
+
+
+def widen(states: PyTree) -> PyTree:
+    """States as users get them: in int32, since `s @ s` would overflow a byte."""
+    return jax.tree.map(lambda s: s.astype(np.int32) if s.dtype == np.int8 else s, states)
 
 
 def parts_of(value: jax.Array) -> Parts:
     """What a user's function gave, in parts whose sums lose none of it."""
     if value.dtype == jnp.int32:
         return digits.split(value)
-    return (value if value.dtype.itemsize == 8 and value.dtype.kind == "f" else value.astype("f4"),)
+    return (value if value.dtype == jnp.float64 else value.astype(jnp.float32),)
 
 
 def readout_of(dtype: np.dtype | None) -> Readout:
@@ -110,8 +188,14 @@ def readout_of(dtype: np.dtype | None) -> Readout:
     return Readout(0.0, tuple(digits.place_values(2 if dtype == jnp.int32 else 1).tolist()))
 
 
-def where_chains(chosen: jax.Array, these: Any, others: Any) -> Any:
-    """Two like pytrees merged: `these` in the chosen chains, and `others` in the rest."""
+def excess(ratios: Array | tuple, these: Parts, others: Parts) -> jax.Array:
+    """`these` − `others` in float32. Subtracting part by part keeps a cost beside a penalty."""
+    pairs = enumerate(zip(these, others, strict=True))
+    return functools.reduce(jnp.add, ((a - b).astype("f4") * ratios[k] for k, (a, b) in pairs))
+
+
+def where_chains(chosen: jax.Array, these: PyTree, others: PyTree) -> PyTree:
+    """`Kernel.where`, for arrays whose last axis is the chains."""
     return jax.tree.map(lambda a, b: jnp.where(chosen, a, b), these, others)
 
 

@@ -1,5 +1,6 @@
 """`anneal`: one chain as a pure function, whose `vmap` reaches the kernels for many chains."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,13 +12,15 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 
 from jaxanneal import schedules
-from jaxanneal._core import checks, limits
+from jaxanneal._core import checks, limits, scope
 from jaxanneal._core.functions import PerChain, can_use_64_bits, needs_64_bits
-from jaxanneal.driver import scope
-from jaxanneal.kernels.base import widen
+from jaxanneal._core.pytrees import PyTree, move_axis, size_of, take
+from jaxanneal._core.target import Target
+from jaxanneal.kernels.base import Transition, widen
 from jaxanneal.kernels.common.randomness import Clock
-from jaxanneal.kernels.select import check_kernel, choose_kernel
-from jaxanneal.mcmc import loop as chain
+from jaxanneal.kernels.select import select, transition_for
+from jaxanneal.mcmc.cooling import Formula
+from jaxanneal.mcmc.loop import Chains, Process, total
 from jaxanneal.mcmc.observables import Observable, ObservableLike, check_observable
 from jaxanneal.models.base import Model
 from jaxanneal.models.wrappers import replicated
@@ -32,7 +35,7 @@ class Chain(NamedTuple):
     averages: jax.Array  # A at each step of `record_at`
 
 
-@scope.local_job
+@scope.job
 def anneal(
     key: jax.Array,
     model: Model,
@@ -61,11 +64,11 @@ def anneal(
             states stacked along a first axis, and may be `"overlap"`, which becomes the default.
     """
     model = replicated(model, replicas)
-    kernel = check_kernel(model, kernel)
+    transition = transition_for(model, kernel)
     num_steps = checks.integer("num_steps", num_steps, 0, limits.STEPS)
     records = [num_steps] if record_at is None else checks.record_points(record_at, num_steps)
     observed = check_observable(model, observable)
-    kept = len(records) * sum(leaf.size for leaf in jax.tree.leaves(model.state_like()))
+    kept = len(records) * size_of(model.state_like())
     if len(records) > 1:
         checks.integer("the number of values in the recorded states", kept, 0, limits.SITES * 10)
     built_in = isinstance(schedule, schedules.BuiltIn)
@@ -78,12 +81,15 @@ def anneal(
         if batch := model.batch_shape(initial_state):
             raise ValueError(f"initial_state must be one state, got a batch of shape {batch}")
         if num_steps and isinstance(schedule, schedules.Logarithmic):
-            schedules.warn_of_a_lost_start(kernel, lambda: schedule.n0, stacklevel=3)
+            schedules.warn_of_a_lost_start(transition, lambda: schedule.n0, stacklevel=3)
     stops = Clock.at(records if record_at is None else np.append(records, num_steps))
     functions = PerChain.of(schedule), observed
-    form, key = (kernel, built_in, len(records)), _checked(key)
     with jax.enable_x64(can_use_64_bits() and needs_64_bits((model.functions(), functions))):
-        return _one(form, key, initial_state, model, stops, functions)
+        # A concrete model is laid out on the host, in the narrowest types that its weights allow.
+        traced = checks.array_module(model) is jnp
+        run = _many(_Choices(None if traced else model, transition, Target.current(), built_in))
+        batch = _Batch(*_as_a_batch(_checked(key), initial_state), *functions)
+        return _as_one(run(model if traced else None, stops, batch), len(records))
 
 
 def _checked(key: Any) -> jax.Array:
@@ -106,26 +112,38 @@ class _Batch(NamedTuple):
     observable: Observable
 
 
-@partial(jax.jit, static_argnums=0)
-def _one(
-    form: tuple, key: jax.Array, start: Any, model: Model, stops: Clock, functions: tuple
-) -> Chain:
-    kernel, built_in, num_records = form
-    own = jax.tree.map(lambda x: x[None], (jax.random.bits(key, (2,), jnp.uint32), start))
-    states, averages = _many(kernel, built_in)(model, stops, _Batch(*own, *functions))
-    last, recorded = (
-        jax.tree.map(lambda x, at=at: x[0, at], (widen(states), averages))
-        for at in (-1, slice(num_records))
-    )
-    return Chain(*last, *recorded)
+class _Choices(NamedTuple):
+    model: Model | None  # unless it is traced
+    transition: Transition
+    target: Target
+    built_in_schedule: bool
 
 
-def _many(kernel: str, built_in: bool) -> Any:
+@jax.jit
+def _as_a_batch(key: jax.Array, start: PyTree) -> PyTree:
+    return take((jax.random.bits(key, (2,), jnp.uint32), start), None)
+
+
+@partial(jax.jit, static_argnums=1)
+def _as_one(result: PyTree, num_records: int) -> Chain:
+    return Chain(*take(widen(result), (0, -1)), *take(widen(result), (0, slice(num_records))))
+
+
+def _many(choices: _Choices) -> Callable[..., PyTree]:
     """A function of a batch of chains that folds each enclosing `vmap` into that batch."""
-    run = custom_vmap(partial(_run_blocks, kernel, built_in))
+
+    @custom_vmap
+    def run(model: Model, stops: Clock, batch: _Batch) -> PyTree:
+        fixed, transition, target, built_in = choices
+        kernel = select(
+            fixed or model, transition, target, len(batch.keys), batch.observable.tracked
+        )
+        cooling = Formula(batch.schedule, built_in)
+        process = Process(kernel, cooling, batch.observable, transition.move())
+        return _run_blocks(process, stops, batch.keys, batch.starts)
 
     @run.def_vmap
-    @scope.local_job
+    @scope.job
     def fold(size: int, batched: Any, model: Model, stops: Clock, batch: _Batch) -> Any:
         if any(jax.tree.leaves(batched[:2])):  # a model for each chain: nothing to share
 
@@ -162,28 +180,27 @@ def _many(kernel: str, built_in: bool) -> Any:
     return run
 
 
-def _run_blocks(name: str, built_in: bool, model: Model, stops: Clock, batch: _Batch) -> Any:
-    """States and averages, shaped (chains, stops, ...)."""
-    count = len(batch.keys)
-    kernel = choose_kernel(model, name, count, batch.observable.tracked)
-    everyone = chain.Process(kernel, batch.observable, batch.schedule, built_in)
-    readout = batch.observable.readout(kernel)
+@jax.jit
+def _run_blocks(everyone: Process, stops: Clock, keys: jax.Array, starts: PyTree) -> PyTree:
+    """States and averages, shaped (chains, stops, ...). Under a move, each key makes a group."""
+    assert everyone.observable is not None
+    readout, size = everyone.observable.readout(everyone.kernel), everyone.group_size
 
-    def run_block(members: jax.Array) -> Any:
-        process = everyone.select(members)
-        starts = jax.tree.map(lambda x: jnp.moveaxis(x[members], 0, -1), batch.starts)
+    def keep(chains: Chains) -> PyTree:
+        sums = jnp.where(chains.tally.valid, total(readout, chains.tally.sums, np.float32), jnp.nan)
+        return everyone.kernel.read(chains.block), sums
 
-        def keep(chains: chain.Chains) -> Any:
-            total = chain.total(readout, chains.tally.sums, np.float32)
-            return kernel.read(chains.block), jnp.where(chains.tally.valid, total, jnp.nan)
-
-        chains = process.start(tuple(batch.keys[members].T), starts)
+    def run_block(members: jax.Array) -> PyTree:
+        process, places = everyone.select(members), np.arange(len(members), dtype=np.uint32) % size
+        own_keys = keys[members, 0] + places, keys[members, 1]
+        chains = process.start(own_keys, move_axis(take(starts, members), 0, -1))
         states, totals = process.record(chains, Clock.at(0), stops, keep)[1]
         steps = stops.as_float().reshape(-1, *[1] * (totals.ndim - 1))
-        averages = (readout.offset + totals / steps).astype(jnp.float32)
-        return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), (states, averages))
+        return move_axis((states, (readout.offset + totals / steps).astype(jnp.float32)), -1, 0)
 
-    lanes = kernel.block_size(count)
-    members = np.minimum(np.arange(-(-count // lanes) * lanes), count - 1).reshape(-1, lanes)
-    results = lax.map(run_block, members)
-    return jax.tree.map(lambda x: x.reshape(members.size, *x.shape[2:])[:count], results)
+    count, lanes = len(keys), everyone.block_size(len(keys))
+    members = np.minimum(np.arange(-(-count * size // lanes) * lanes) // size, count - 1)
+    results = lax.map(run_block, members.reshape(-1, lanes))
+    return jax.tree.map(
+        lambda x: x.reshape(members.size, *x.shape[2:])[: count * size : size], results
+    )

@@ -1,19 +1,24 @@
-"""A block of chains under any kernel, schedule and observable, with its running sums."""
+"""The one loop: a block of chains under any kernel, schedule, observable and move."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxanneal._core import sums
-from jaxanneal._core.functions import PerChain
-from jaxanneal._core.pytrees import STATIC, pytree
-from jaxanneal.kernels.base import Kernel, Parts, Readout
+from jaxanneal._core.pytrees import STATIC, Array, PyTree, pytree
+from jaxanneal.kernels.base import Kernel, Move, Parts, Readout
 from jaxanneal.kernels.common.fusion import as_one_kernel
-from jaxanneal.kernels.common.randomness import Clock, Stream, Words
+from jaxanneal.kernels.common.randomness import U32, Clock, Stream, Words
+from jaxanneal.mcmc.cooling import Formula, Table
 from jaxanneal.mcmc.observables import Observable
+
+_MOVE_MASK = U32(0x85EBCA6B)  # Philox gives unrelated numbers for any two keys
 
 
 class Tally(NamedTuple):
@@ -23,7 +28,8 @@ class Tally(NamedTuple):
     valid: jax.Array  # whether every β was a number ≥ 0, and the block is sound
     centre: Parts = ()  # f at the end of the burn-in
     squares: sums.Sum = ()  # Σ (f − centre)² since then, in units of the first part
-    states: Any = ()  # only in a report, and only if the process asks for them
+    states: PyTree = ()  # only in a report, and only if the process asks for them
+    move: PyTree = ()  # the state of the move
 
 
 class Spread(NamedTuple):
@@ -35,7 +41,7 @@ class Spread(NamedTuple):
 
 class Chains(NamedTuple):
     keys: Words
-    block: Any  # the states, in the kernel's own layout
+    block: PyTree  # the states, in the kernel's own layout
     tally: Tally
 
 
@@ -45,71 +51,109 @@ class Process:
     """All that defines the chains of a block, apart from their keys and starts."""
 
     kernel: Kernel
-    observable: Observable
-    schedule: PerChain
-    built_in_schedule: bool = field(metadata=STATIC)
+    schedule: Formula | Table
+    observable: Observable | None = None
+    move: Move | None = None
     spread: Spread | None = None
     reports_states: bool = field(default=False, metadata=STATIC)
 
     @property
+    def on_cpu(self) -> bool:
+        return self.kernel.on_cpu
+
+    @property
     def is_fused(self) -> bool:
         """A user's function may hold anything, so with one only the kernel's own sweep is fused."""
-        return bool(self.kernel.fusable and self.observable.tracked and self.built_in_schedule)
+        built_in = self.observable is None or self.observable.tracked
+        return bool(self.kernel.fusable and self.schedule.built_in and built_in)
 
-    def select(self, chains: Any) -> "Process":
-        """The process of the chains at the given indices."""
-        function = self.observable.function
-        observable = replace(self.observable, function=function and function.select(chains))
-        return replace(self, schedule=self.schedule.select(chains), observable=observable)
+    @property
+    def group_size(self) -> int:
+        """Groups are independent of each other, so blocks and error bars count whole ones."""
+        return 1 if self.move is None else self.move.group_size
 
-    def start(self, keys: Words, states: Any | None) -> Chains:
+    @property
+    def fault(self) -> str:
+        """Why a tally may not be valid."""
+        schedule, kernel = "schedule gave a β that is negative or NaN", self.kernel.fault
+        if kernel is None:
+            return schedule
+        return kernel if self.schedule.built_in else f"{kernel}, or {schedule},"
+
+    def block_size(self, num_groups: int, widest: float = math.inf) -> int:
+        lanes = min(self.kernel.block_size(num_groups * self.group_size), widest)
+        return math.ceil(lanes / self.group_size) * self.group_size
+
+    def select(self, temperatures: Array) -> "Process":
+        """The process of a block whose lanes have the temperatures with these numbers."""
+        observable = self.observable and self.observable.select(temperatures)
+        return replace(self, schedule=self.schedule.select(temperatures), observable=observable)
+
+    def start(self, keys: Words, states: PyTree | None) -> Chains:
         """Chains at step 0: at `states`, shaped (*state, lanes), or at uniform draws if `None`."""
         stream = Stream(keys, Clock.at(0))
         block = self.kernel.start(stream, states)
-        parts = jax.eval_shape(lambda: self.observable.measure(self.kernel, block, stream.lanes))
+        parts = jax.eval_shape(lambda: self._measure(block, stream))
         tally = Tally(tuple(map(sums.zero, parts)), jnp.ones(stream.lanes, bool))
         if self.spread is not None:
             centre = tuple(jnp.zeros(part.shape, part.dtype) for part in parts)
-            tally = tally._replace(
-                centre=centre, squares=sums.zero(centre[0].astype(_float_type(centre[0])))
-            )
+            tally = tally._replace(centre=centre, squares=sums.zero(_as_float(centre[0])))
+        if self.move is not None:
+            tally = tally._replace(move=self.move.start(self.kernel, block))
         return Chains(keys, block, tally)
 
     def advance(self, chains: Chains, now: Clock, stop: Clock) -> Chains:
-        """Take the steps after `now`, up to and including `stop`."""
-        if self.is_fused:
-            return as_one_kernel(Process._loop, self, chains, now, stop)
-        return self._loop(chains, now, stop)
+        """Take the steps after `now`, up to and including `stop`, and the moves after them."""
+        if (move := self.move) is None:
+            return self._steps(chains, now, stop)
 
-    def record(self, chains: Chains, now: Clock, stops: Clock, keep: Any) -> tuple[Chains, Any]:
+        def moved(chains: Chains, clock: Clock) -> Chains:
+            keys, block, tally = chains
+            stream = Stream((keys[0] ^ _MOVE_MASK, keys[1]), clock)
+            beta = self.schedule.at(clock, stream.lanes)
+            block, state = move.apply(self.kernel, block, tally.move, beta, stream)
+            return Chains(keys, block, tally._replace(move=state))
+
+        def to_next_move(carry: tuple[Chains, Clock]) -> tuple[Chains, Clock]:
+            end = stop.or_earlier(due := move.next_step(carry[1]))
+            chains = self._steps(*carry, end)
+            return lax.cond(stop.before(due), lambda same, _: same, moved, chains, end), end
+
+        return lax.while_loop(lambda carry: carry[1].before(stop), to_next_move, (chains, now))[0]
+
+    def record(
+        self, chains: Chains, now: Clock, stops: Clock, keep: Callable[[Chains], PyTree]
+    ) -> tuple[Chains, PyTree]:
         """Advance to each of `stops` in turn, and stack what `keep` takes from the chains there."""
 
-        def leg(carry: tuple[Chains, Clock], stop: Clock) -> tuple[tuple[Chains, Clock], Any]:
+        def to_stop(
+            carry: tuple[Chains, Clock], stop: Clock
+        ) -> tuple[tuple[Chains, Clock], PyTree]:
             chains = self.advance(*carry, stop)
             return (chains, stop), keep(chains)
 
-        (chains, _), kept = lax.scan(leg, (chains, now), stops)
+        (chains, _), kept = lax.scan(to_stop, (chains, now), stops)
         return chains, kept
 
     def report(self, chains: Chains) -> Tally:
         """What a job hears at a recorded step."""
         states = self.kernel.read(chains.block) if self.reports_states else ()
-        return chains.tally._replace(states=states)
+        return chains.tally._replace(states=states, move=())
+
+    def _steps(self, chains: Chains, now: Clock, stop: Clock) -> Chains:
+        if self.is_fused:
+            return as_one_kernel(Process._loop, self, chains, now, stop)
+        return self._loop(chains, now, stop)
 
     def _loop(self, chains: Chains, now: Clock, stop: Clock) -> Chains:
-        schedule = self.schedule
-        if self.built_in_schedule:  # in float32, also where a user's function needs 64 bits
-            schedule = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), schedule)
-
-        def step(carry: tuple[Any, Tally, Clock]) -> tuple[Any, Tally, Clock]:
+        def step(carry: tuple[PyTree, Tally, Clock]) -> tuple[PyTree, Tally, Clock]:
             block, tally, clock = carry
             stream = Stream(chains.keys, clock.tick())
-            n = stream.clock.as_float() if self.built_in_schedule else stream.clock.low.astype("i4")
-            beta = schedule(n, None, stream.lanes).astype(jnp.float32)
+            beta = self.schedule.at(stream.clock, stream.lanes)
             block = self.kernel.step(block, beta, stream)
             return block, self._observe(block, tally, beta, stream), stream.clock
 
-        def apart(_: Any, carry: Any) -> Any:
+        def apart(_: int, carry: PyTree) -> PyTree:
             return lax.optimization_barrier(step(carry))  # or XLA would fuse, and repeat, steps
 
         carry = chains.block, chains.tally, now
@@ -122,8 +166,14 @@ class Process:
         block, tally, _ = lax.while_loop(lambda carry: carry[2].before(stop), step, carry)
         return Chains(chains.keys, block, tally)
 
-    def _observe(self, block: Any, tally: Tally, beta: jax.Array, stream: Stream) -> Tally:
-        parts = self.observable.measure(self.kernel, block, stream.lanes)
+    def _measure(self, block: PyTree, stream: Stream) -> Parts:
+        return self.observable.measure(self.kernel, block, stream.lanes) if self.observable else ()
+
+    def _observe(self, block: PyTree, tally: Tally, beta: jax.Array, stream: Stream) -> Tally:
+        if self.move is not None:
+            tally = tally._replace(move=self.move.observe(self.kernel, block, tally.move))
+        if not (parts := self._measure(block, stream)):
+            return tally
         valid = tally.valid & (beta >= 0) & self.kernel.sound(block)
         tally = tally._replace(sums=tuple(map(sums.add, tally.sums, parts)), valid=valid)
         if self.spread is None:
@@ -131,17 +181,19 @@ class Process:
         counting = self.spread.burn_in.tick().before(stream.clock)
         centre = tuple(jnp.where(counting, c, p) for c, p in zip(tally.centre, parts, strict=True))
         deviation = sum(
-            (part - middle).astype(_float_type(part)) * jnp.float32(ratio)
+            _as_float(part - middle) * jnp.float32(ratio)
             for part, middle, ratio in zip(parts, centre, self.spread.ratios, strict=True)
         )
         return tally._replace(centre=centre, squares=sums.add(tally.squares, jnp.square(deviation)))
 
 
-def _float_type(part: jax.Array) -> Any:
-    return jnp.promote_types(part.dtype, jnp.float32)
+def _as_float(part: jax.Array) -> jax.Array:
+    return part.astype(jnp.promote_types(part.dtype, jnp.float32))
 
 
-def total(readout: Readout, parts: tuple[sums.Sum, ...], dtype: Any) -> Any:
+def total(readout: Readout, parts: tuple[sums.Sum, ...], dtype: type[np.floating]) -> Array:
     """Σ (f(X_i) − offset), from the sums of the parts."""
-    pairs = zip(readout.scales, parts, strict=True)
-    return sum(scale * sums.value(part, dtype) for scale, part in pairs)
+    first, *rest = (
+        s * sums.value(part, dtype) for s, part in zip(readout.scales, parts, strict=True)
+    )
+    return sum(rest, first)

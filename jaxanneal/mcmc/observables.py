@@ -1,19 +1,19 @@
 """Observables: a user's name or function, checked and put in the form that chains evaluate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxanneal._core import checks, functions, widening
-from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal._core.pytrees import STATIC, Array, PyTree, pytree
 from jaxanneal.kernels.base import Kernel, Parts, Readout, parts_of, readout_of, widen
 from jaxanneal.models.base import Model
 from jaxanneal.models.user_function import name_of
 
-ObservableLike = str | Callable[[Any], Any] | None
+ObservableLike = str | Callable[[PyTree], ArrayLike] | None
 
 
 @pytree
@@ -29,7 +29,10 @@ class Observable:
         """The name of what the kernel has to keep count of, if anything."""
         return None if self.built_in == "state" else self.built_in
 
-    def measure(self, kernel: Kernel, block: Any, lanes: int) -> Parts:
+    def select(self, chains: Array) -> "Observable":
+        return replace(self, function=self.function and self.function.select(chains))
+
+    def measure(self, kernel: Kernel, block: PyTree, lanes: int) -> Parts:
         """The parts of f(X), each shaped (*shape, lanes)."""
         if self.tracked:
             return kernel.measure(block)

@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +11,7 @@ import numpy as np
 
 from jaxanneal._core import checks
 from jaxanneal._core.functions import Traced
+from jaxanneal._core.pytrees import Weighted
 from jaxanneal._core.storage import Storable
 from jaxanneal.models.inputs import frames
 
@@ -24,41 +24,10 @@ class Reach(NamedTuple):
     exact: bool = True  # or else both are upper bounds
 
 
-@dataclass(frozen=True)
-class _Static:
-    """What `jit` compares. Labels of two models need not be comparable: `np.int64(3) == (0, 1)`."""
-
-    values: tuple[Any, ...]
-
-    def __eq__(self, other: object) -> bool:
-        try:
-            return isinstance(other, _Static) and self.values == other.values
-        except (TypeError, ValueError):
-            return False
-
-
-class CachedLeaves:
-    """A pytree of the named attributes, which may be cached properties such as kernels' tables."""
-
-    _LEAVES: ClassVar[tuple[str, ...]]
-    _STATIC: ClassVar[tuple[str, ...]] = ()
-
-    def tree_flatten(self) -> tuple[list[Any], _Static]:
-        leaves = [getattr(self, name) for name in self._LEAVES]
-        return leaves, _Static(tuple(getattr(self, name) for name in self._STATIC))
-
-    @classmethod
-    def tree_unflatten(cls, static: _Static, leaves: Sequence[Any]) -> Self:
-        model = object.__new__(cls)
-        vars(model).update(zip(cls._LEAVES + cls._STATIC, (*leaves, *static.values), strict=True))
-        return model
-
-
 class Model(Storable, ABC):
     """An energy on a state space. Subclasses are frozen dataclasses and pytrees."""
 
     observables: ClassVar[tuple[str, ...]] = ("energy", "state")  # the first is the default
-    kernels: ClassVar[tuple[str, ...]] = ("gibbs",)  # likewise
 
     @abstractmethod
     def energy(self, state: Any) -> Any:
@@ -124,8 +93,6 @@ class Model(Storable, ABC):
 
 class ProductModel(Model):
     """A model whose state gives each site one of a few values."""
-
-    kernels = ("gibbs", "metropolis")
 
     shape: tuple[int, ...]  # of one state
     labels: Sequence[Hashable]
@@ -202,15 +169,20 @@ class ProductModel(Model):
         return states.astype(np.int8 if np.abs(states).max(initial=0) < 128 else np.int32)
 
 
-class ColouredModel(ProductModel):
+class ColouredModel(Weighted, ProductModel):
     """A product model that is swept class by class, unless the user has pinned an order."""
 
     pinned_order: np.ndarray | None
 
     @property
-    @abstractmethod
     def colours(self) -> np.ndarray:
         """The colour class of each site. A sweep redraws class 0, then class 1, and so on."""
+        if "colours" not in (derived := self.structure.derived):
+            derived["colours"] = self._colour()
+        return derived["colours"]
+
+    @abstractmethod
+    def _colour(self) -> np.ndarray: ...
 
     def site_order(self) -> np.ndarray:
         if self.pinned_order is not None:

@@ -1,12 +1,29 @@
 """Colour classes: sets of sites that do not interact, and so can be redrawn at once."""
 
+import itertools
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.sparse
+
+from jaxanneal.models.inputs.terms import merge_pairs
 
 
 def colour(num_sites: int, pairs: np.ndarray, order: np.ndarray | None) -> np.ndarray:
     """Classes in which no two sites are a pair, and which keep `order` if there is one."""
     return colour_graph(num_sites, pairs) if order is None else colour_runs(order, pairs)
+
+
+def colour_terms(
+    num_sites: int, scopes: Sequence[np.ndarray], order: np.ndarray | None
+) -> np.ndarray:
+    """The same for terms on any number of sites; each of `scopes` is (terms, sites in a term)."""
+    joined = [
+        scope[:, list(itertools.combinations(range(scope.shape[1]), 2))].reshape(-1, 2)
+        for scope in scopes
+    ]
+    pairs = np.concatenate([np.zeros((0, 2), np.int32), *joined])
+    return colour(num_sites, merge_pairs(num_sites, pairs, np.ones(len(pairs)))[0], order)
 
 
 def colour_graph(num_sites: int, pairs: np.ndarray) -> np.ndarray:

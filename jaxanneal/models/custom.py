@@ -102,7 +102,6 @@ class Custom(Model):
     """Build one with `custom`."""
 
     kind = "custom"
-    kernels = ("metropolis",)
 
     function: UserFunction
     proposal: UserFunction

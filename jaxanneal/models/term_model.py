@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks
-from jaxanneal.kernels.local import hyperedges
-from jaxanneal.kernels.local.terms import LocalTerms
-from jaxanneal.models.base import CachedLeaves, ColouredModel, ProductModel
+from jaxanneal.models.base import ColouredModel, ProductModel
+from jaxanneal.models.colouring import colour_terms
 from jaxanneal.models.enumeration import enumerated_change
 
+Scopes = Sequence[np.ndarray]  # each (terms, arity): the distinct sites of each term
 _MOST_ENUMERATED = 2**26  # states × terms, to find Δ
 
 
@@ -31,8 +31,8 @@ class Categorical(ProductModel):
     def site_values(self) -> Sequence[Sequence[int]]:
         return [range(size) for size in self.sizes.tolist()]
 
-    def state_bounds(self) -> tuple[int, int] | None:
-        return None if checks.is_traced(self.sizes) else (0, int(self.sizes.max(initial=1)) - 1)
+    def state_bounds(self) -> tuple[int, int]:
+        return 0, int(self.sizes.max(initial=1)) - 1
 
     def probes(self) -> np.ndarray:
         return random_states(self.sizes)
@@ -41,8 +41,6 @@ class Categorical(ProductModel):
         return (1 / self.sizes).sum()
 
     def allows(self, states: np.ndarray) -> np.ndarray:
-        if checks.is_traced(self.sizes):
-            return states >= 0
         return (states >= 0) & (states < self.sizes) & (states == np.rint(states))
 
 
@@ -58,19 +56,14 @@ class Agents(Categorical):
         return self.sizes.shape
 
 
-class TermModel(CachedLeaves, ColouredModel):
+class TermModel(ColouredModel):
     """A sum of terms, each on a few sites."""
 
-    scopes: hyperedges.Scopes
+    scopes: Scopes
 
     @property
     def shape(self) -> tuple[int, ...]:  # type: ignore[override]
         return (self.num_sites,)
-
-    @property
-    @abstractmethod
-    def local(self) -> LocalTerms:
-        """The model as the kernels read it."""
 
     @abstractmethod
     def term_values(self, xp: Any, states: Any) -> list[Any]:
@@ -84,7 +77,7 @@ class TermModel(CachedLeaves, ColouredModel):
         states = self.check_states("state", state)
         batch = self.batch_shape(states)
         flat = states.reshape(math.prod(batch), self.num_sites)
-        if checks.is_traced(states) or any(map(checks.is_traced, self.scopes)):
+        if checks.array_module(states, self) is jnp:
             values = self.term_values(jnp, jnp.asarray(flat))
             return jnp.reshape(sum(x.sum(1) for x in values), batch)
         parts = np.array_split(flat, min(len(flat) * self._length() // 2**20, len(flat)) + 1)
@@ -106,16 +99,22 @@ class TermModel(CachedLeaves, ColouredModel):
 
     def typical_change(self) -> float:
         # Terms of random signs add up like a random walk.
-        degrees = hyperedges.site_sums(self.num_sites, self.scopes, np.ones(self.num_terms))
+        degrees = self.site_sums(np.ones(self.num_terms))
         return float(np.mean(self.change_bounds() / np.sqrt(np.maximum(degrees, 1))))
 
     @property
     def num_terms(self) -> int:
         return sum(map(len, self.scopes))
 
-    @cached_property
-    def colours(self) -> np.ndarray:
-        return hyperedges.colour(self.num_sites, self.scopes, self.pinned_order)
+    def site_sums(self, by_term: np.ndarray, scopes: Scopes | None = None) -> np.ndarray:
+        """For each site, the sum over its terms; `by_term` runs through all of the scopes."""
+        scopes = self.scopes if scopes is None else scopes
+        arities = np.repeat([scope.shape[1] for scope in scopes], list(map(len, scopes)))
+        sites = np.concatenate([scope.ravel() for scope in scopes])
+        return np.bincount(sites, np.repeat(by_term, arities), self.num_sites)
+
+    def _colour(self) -> np.ndarray:
+        return colour_terms(self.num_sites, self.scopes, self.pinned_order)
 
     @cached_property
     def _enumerated_change(self) -> float | None:

@@ -9,19 +9,18 @@ import numpy as np
 
 from jaxanneal._core import checks, fingerprints, functions, storage, widening
 from jaxanneal._core.functions import Traced
-from jaxanneal.models.base import CachedLeaves
+from jaxanneal._core.pytrees import Weighted
 
 OVERFLOW_ADVICE = "an integer that passes 64 bits makes it NaN, so compute such numbers as floats"
 
 
-@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False)
-class UserFunction(CachedLeaves):
+class UserFunction(Weighted):
     """One that was loaded from a file says which function it was, but cannot run."""
 
     kind = "function"
-    _LEAVES = ("fingerprint", "_plain", "_exact")
-    _STATIC = ("name",)
+    _WEIGHTS = ("fingerprint", "_plain", "_exact")
+    _STRUCTURE = ("name",)
     _plain: ClassVar[Traced | None] = None  # as JAX traces it, for a user's own `jit`
     _exact: ClassVar[Traced | None] = None  # as jobs run it
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks, limits
@@ -16,10 +15,6 @@ from jaxanneal.models.base import Model, ProductModel, Reach, check_model
 @dataclass(frozen=True, eq=False, repr=False)
 class Wrapper(Model):
     model: Model
-
-    @property
-    def kernels(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self.model.kernels
 
     def functions(self) -> list[Traced]:
         return self.model.functions()
@@ -80,9 +75,7 @@ class Replicas(Wrapper):
     def check_states(self, name: str, states: Any) -> Any:
         states = self.model.check_states(name, states)
         if not (batch := self.model.batch_shape(states)):
-            return jax.tree.map(
-                lambda x: (jnp if checks.is_traced(x) else np).stack([x] * self.count), states
-            )
+            return jax.tree.map(lambda x: checks.array_module(x).stack([x] * self.count), states)
         if batch[-1] != self.count:
             raise ValueError(
                 f"{name} must be one state or one for each of the {self.count} replicas, "
@@ -92,6 +85,10 @@ class Replicas(Wrapper):
 
     def __repr__(self) -> str:
         return f"{self.model}, in {self.count} replicas"
+
+
+def unwrapped(model: Model) -> Model:
+    return unwrapped(model.model) if isinstance(model, Wrapper) else model
 
 
 def replicated(model: Any, replicas: int) -> Model:

@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._core import checks
-from jaxanneal.driver import scope
+from jaxanneal._core import checks, scope
 from jaxanneal.network.equation import prepare
 from jaxanneal.network.events import parse_events
 from jaxanneal.network.model import Network
@@ -30,7 +29,7 @@ class _Record(NamedTuple):
     lyapunov_rate: Any
 
 
-@scope.local_job
+@scope.job
 def simulate(
     network: Network,
     initial_rates: Any,

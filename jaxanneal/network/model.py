@@ -7,9 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal._core import text
+from jaxanneal._core import scope, text
 from jaxanneal._core.storage import Storable
-from jaxanneal.driver import scope
 from jaxanneal.network import graphs
 from jaxanneal.network.binding import as_curve, bind_cost, bind_utility
 from jaxanneal.network.curves import log_utility, quadratic_cost
@@ -95,7 +94,7 @@ class Network(Storable):
         hops = self.routes.flow == self.flow_names.position(flow, "route")
         return [self.links[link] for link in self.routes.link[hops]]
 
-    @scope.local_job
+    @scope.job
     def value(self, rates: Any) -> np.ndarray:
         """V at `rates`, which may have leading axes; −inf where a link is at or over capacity."""
         rates = self.flow_names.spread(rates, "rate", "finite and not negative", batched=True)

@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._core import checks
-from jaxanneal.driver import scope
+from jaxanneal._core import checks, scope
 from jaxanneal.network.interior_point import follow_central_path
 from jaxanneal.network.model import Network
 from jaxanneal.network.names import Names, has_tracers
@@ -18,7 +17,7 @@ from jaxanneal.network.results import Optimum
 _FAR = 1e30  # a rate beyond any optimum
 
 
-@scope.local_job
+@scope.job
 def maximize(problem: Problem, tolerance: Any = None) -> Solution:
     """The optimum as a pure function, for use under `jit` and `vmap`, in the caller's precision.
 
@@ -38,7 +37,7 @@ def maximize(problem: Problem, tolerance: Any = None) -> Solution:
     return follow_central_path(problem, tolerance, first)
 
 
-@scope.local_job
+@scope.job
 def optimum(
     network: Network, *, tolerance: float = 1e-9, without: Iterable[Hashable] = ()
 ) -> Optimum:

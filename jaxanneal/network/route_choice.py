@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks, limits, storage, text
-from jaxanneal.driver import hosts, scope
+from jaxanneal.driver import hosts
 from jaxanneal.models.categorical.discrete import Discrete
 from jaxanneal.models.user_function import UserFunction
 from jaxanneal.network.candidates import least_energy
@@ -68,7 +68,7 @@ class RouteChoice(storage.Storable):
         return f"{quality}\n{self.optimum.summary(_MOST_SHOWN, route=routes)}"
 
 
-@scope.job
+@hosts.job
 def choose_routes(
     model: RouteModel,
     *,
@@ -114,7 +114,6 @@ def choose_routes(
     return RouteChoice(state, best, found.optimal, found.stop_reason, model, found.num_sweeps, seed)
 
 
-@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
 class _Agents(Discrete):
     """What `solve` is given: only the flows that have a choice."""

@@ -9,8 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._core import checks, limits, text
-from jaxanneal.driver import scope
+from jaxanneal._core import checks, limits, scope, text
 from jaxanneal.models.categorical.discrete import Discrete
 from jaxanneal.models.enumeration import grid, spreads, strides_of
 from jaxanneal.models.user_function import UserFunction
@@ -31,7 +30,6 @@ from jaxanneal.solver.exhaustive import is_listable
 _WIDTH = 64  # of every batch, so that one program serves and a choice always gets the same bits
 
 
-@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
 class RouteModel(Discrete):
     """A model for every job of the library: site r is flow r, and its value a candidate's number.
@@ -110,7 +108,7 @@ class RouteModel(Discrete):
         routes = [own[number] for own, number in zip(self.candidates, state.tolist(), strict=True)]
         return replace(self.first, routes=routes)
 
-    @scope.local_job
+    @scope.job
     def energy(self, state: Any) -> Any:
         states = self.check_states("state", state)
         if checks.is_traced(states) or "first" not in vars(self):

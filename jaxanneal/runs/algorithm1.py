@@ -12,13 +12,12 @@ import numpy as np
 from jaxanneal import schedules
 from jaxanneal._core import checks, limits, storage
 from jaxanneal._core.pytrees import pytree
-from jaxanneal.driver import memory, scope
+from jaxanneal.driver import hosts
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
-from jaxanneal.driver.runner import Ensemble
+from jaxanneal.driver.runner import Recorder
 from jaxanneal.kernels.base import widen
-from jaxanneal.kernels.common.randomness import seed_words
-from jaxanneal.mcmc import blocks
+from jaxanneal.kernels.transitions import Metropolis
 from jaxanneal.mcmc.loop import Tally
 from jaxanneal.models.base import Model, check_model
 from jaxanneal.models.wrappers import WithBest
@@ -26,7 +25,7 @@ from jaxanneal.runs.algorithm1_result import Algorithm1Result, temperature_at
 from jaxanneal.runs.plan import Plan
 
 
-@scope.job
+@hosts.job
 def algorithm1(
     model: Model,
     t0: float,
@@ -61,15 +60,14 @@ def algorithm1(
 
     The other arguments are those of `gamma_sweep`.
     """
-    if kernel == "metropolis" and kernel not in check_model(model).kernels:
+    if kernel == "metropolis" and not Metropolis().applies_to(check_model(model)):
         raise TypeError(f"model must have a Metropolis kernel, and {model} has none")
     t0, epsilon = checks.number("t0", t0, 1e-37), checks.number("epsilon", epsilon, 0)
     max_steps = checks.integer("max_steps", max_steps, 0, limits.STEPS)
     n = np.zeros(0, np.int64) if record_at is None else checks.record_points(record_at, max_steps)
     needed = count_iterations(t0, epsilon)
     last, gammas = int(min(needed, max_steps)), np.array([1 / t0])
-    memory.check_tables(model, memory_limit)
-    plan = Plan.checked(
+    plan = Plan(
         WithBest(check_model(model)),
         kernel,
         "energy",
@@ -77,6 +75,7 @@ def algorithm1(
         gammas,
         1 if num_chains is None else num_chains,
         initial_state,
+        memory_limit,
         reports_states=bool(len(n)),
     )
     kept = plan.num_chains * (len(n) + 1) * plan.state_size
@@ -88,13 +87,13 @@ def algorithm1(
     )
     if saved.stored and (reached := max(c["recorded"] for c in saved.stored["cohorts"])) > last:
         raise saved.refusal(f"it has reached step {reached:,}, and this run ends at {last:,}")
-    job = Ensemble(plan, last, saved, 8 * kept, memory_limit)
+    job = plan.runner(last, saved, 8 * kept)
     job.recorder = recorder = _States(plan, n, last, saved)
     reason, count = "epsilon" if needed <= max_steps else "max_steps", plan.num_chains
-    if not last:
-        recorder.absorb_states(range(count), _first_states(plan, saved.seed))
-    elif drive(job, saved, progress) == "interrupted":
-        reason, (count, last) = "interrupted", recorder.end_early(job)
+    if drive(job, saved, progress):
+        reason, (count, last) = "interrupted", job.reached()
+        if last < job.num_steps:
+            job.report_states()
         warnings.warn(f"interrupted: {count:,} chains are kept, at step {last:,}", stacklevel=3)
 
     def chains(states: Any) -> Any:
@@ -119,7 +118,7 @@ def algorithm1(
         max_steps=max_steps,
         num_chains=None if num_chains is None else count,
         initial_state=None if initial_state is None else plan.initial_state[0],
-        kernel=plan.kernel,
+        kernel=plan.transition.name,
         seed=saved.seed,
     )
 
@@ -146,14 +145,7 @@ class _Lagging(schedules.BuiltIn):
         return self.gamma * jnp.where(n < 2, 1, jnp.log(n))
 
 
-def _first_states(plan: Plan, seed: int) -> Any:
-    numbers = np.arange(plan.num_chains, dtype=np.uint32)
-    members = blocks.Members(0 * numbers, numbers, plan.starts(numbers), None)
-    block = jax.jit(blocks.start)((plan.process, seed_words(seed)), members)
-    return jax.device_get(jax.jit(blocks.read)(plan.process, block))
-
-
-class _States:
+class _States(Recorder):
     """Each chain's pair of states, at the recorded steps and at the end."""
 
     wants_states = True
@@ -180,14 +172,6 @@ class _States:
 
     def snapshot(self) -> Any:
         return self.leaves
-
-    def end_early(self, job: Ensemble) -> tuple[int, int]:
-        """How many chains to report, and at which step: whole batches, if any have finished."""
-        assert job.live is not None
-        if job.done and job.live.step < job.num_steps:
-            return job.live.chains.start, job.num_steps
-        job.report_states()
-        return job.live.chains.stop, job.live.step
 
     def pairs(self, n: np.ndarray) -> list[Any]:
         """The pairs at the end, and at the steps `n`."""

@@ -1,149 +1,138 @@
-"""The chains of a job, from checked arguments: their process, their blocks and their starts."""
+"""The chains of a sweep or a sample, from the user's arguments to a runner."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxanneal import schedules
-from jaxanneal._core import checks, fingerprints, functions, limits, storage
+from jaxanneal._core import checks, fingerprints, functions, limits, scope, storage
 from jaxanneal._core.functions import PerChain
+from jaxanneal._core.pytrees import PyTree, size_of, take
+from jaxanneal._core.target import Target
+from jaxanneal.driver import memory
+from jaxanneal.driver.checkpoint import Checkpoint
+from jaxanneal.driver.devices import Devices
+from jaxanneal.driver.runner import Ensemble, Runner
 from jaxanneal.kernels.base import Readout
 from jaxanneal.kernels.common.randomness import Clock
-from jaxanneal.kernels.select import check_kernel, choose_kernel
-from jaxanneal.mcmc.loop import Process, Spread
-from jaxanneal.mcmc.observables import Observable, ObservableLike, check_observable
+from jaxanneal.kernels.select import select, transition_for
+from jaxanneal.mcmc.cooling import Formula
+from jaxanneal.mcmc.loop import Process, Spread, total
+from jaxanneal.mcmc.observables import ObservableLike, check_observable
 from jaxanneal.models.base import Model
 
+FIRST_CHUNK_UPDATES = 2**23
+_MOST_STOPS = 32  # in one compiled call
 
-@dataclass(frozen=True)
+
 class Plan:
-    """`num_chains` chains for each of `num_groups` temperatures, numbered group by group."""
+    """`num_chains` chains at each of some temperatures. Under a move, each stands for a group."""
 
-    model: Model
-    kernel: str
-    observable: Observable
-    schedule: PerChain  # its mapped leaves have one entry for each group
-    num_groups: int
-    num_chains: int
-    initial_state: Any  # None, one state, one for each chain, or one for each group and chain
-    burn_in: int | None
-    reports_states: bool
-    # The user's own functions, if any, by which a checkpoint knows the job.
-    given_observable: Any
-    given_schedule: Any
-
-    @staticmethod
-    def checked(
+    def __init__(
+        self,
         model: Model,
         kernel: str | None,
         observable: ObservableLike,
-        schedule: Any,
+        schedule: PyTree,  # it holds the array `temperatures` itself as a leaf
         temperatures: np.ndarray,
         num_chains: int,
         initial_state: Any,
+        memory_limit: float | None,
         *,
-        given_schedule: Any = None,
+        given_schedule: Callable[..., Any] | None = None,
         burn_in: int | None = None,
         reports_states: bool = False,
-    ) -> "Plan":
-        """`schedule` is a pytree that holds the array `temperatures` itself as a leaf."""
-        num_groups = len(temperatures)
-        num_chains = checks.integer("num_chains", num_chains, 1)
-        checks.integer("the number of chains in all", num_chains * num_groups, 1, limits.CHAINS)
+    ) -> None:
+        self.model, self.memory_limit, self.burn_in = model, memory_limit, burn_in
+        self.num_temperatures = count = len(temperatures)
+        self.num_chains = checks.integer("num_chains", num_chains, 1)
+        self.total_chains = self.num_chains * count
+        checks.integer("the number of chains in all", self.total_chains, 1, limits.CHAINS)
+        self.initial_state = initial_state
         if initial_state is not None:
-            initial_state = model.check_states("initial_state", initial_state)
-            if (batch := model.batch_shape(initial_state)) not in [
-                (),
-                (num_chains,),
-                (num_groups, num_chains),
-            ]:
+            self.initial_state = model.check_states("initial_state", initial_state)
+            batch = model.batch_shape(self.initial_state)
+            if batch not in [(), (self.num_chains,), (count, self.num_chains)]:
                 raise ValueError(
                     f"initial_state must be one state or one for each of the {num_chains} chains, "
                     f"got a batch of shape {batch}"
                 )
-        per_group = PerChain.of(schedule, lambda leaf: leaf is temperatures)
+        self.transition, self.target = transition_for(model, kernel), Target.current()
+        self.observable = check_observable(model, observable)
+        self.state_size = size_of(model.state_like())
+        # The user's own functions, by which a checkpoint knows the job.
+        self.given = observable if callable(observable) else None, given_schedule
+        by_temperature = PerChain.of(schedule, lambda leaf: leaf is temperatures)
         # Padding lets any number of temperatures up to 64 share one compiled program.
-        padded = per_group.select(np.minimum(np.arange(-(-num_groups // 64) * 64), num_groups - 1))
-        kernel, observed = check_kernel(model, kernel), check_observable(model, observable)
-        return Plan(
-            model,
-            kernel,
-            observed,
-            padded,
-            num_groups,
-            num_chains,
-            initial_state,
-            burn_in,
-            reports_states,
-            observable if callable(observable) else None,
-            given_schedule,
+        self.schedule = by_temperature.select(
+            np.minimum(np.arange(-(-count // 64) * 64), count - 1)
         )
 
-    @property
-    def built_in_schedule(self) -> bool:
-        return self.given_schedule is None
-
-    @property
-    def total_chains(self) -> int:
-        return self.num_groups * self.num_chains
-
-    @property
-    def state_size(self) -> int:
-        return sum(leaf.size for leaf in jax.tree.leaves(self.model.state_like()))
-
-    @cached_property
-    def process(self) -> Process:
-        kernel = choose_kernel(self.model, self.kernel, self.total_chains, self.observable.tracked)
-        spread = None
-        if self.burn_in is not None:
-            first, *rest = self.observable.readout(kernel).scales
-            spread = Spread(Clock.at(self.burn_in), (1.0, *(float(s / (first or 1)) for s in rest)))
-        return Process(
-            kernel,
-            self.observable,
-            self.schedule,
-            self.built_in_schedule,
-            spread,
-            self.reports_states,
+        memory.check_tables(model, memory_limit)
+        layout = select(
+            model, self.transition, self.target, self.total_chains, self.observable.tracked
         )
+        offset, scales = self.observable.readout(layout)
+        self.readout = Readout(float(offset), tuple(map(float, scales)))
+        self.unit = abs(self.readout.scales[0]) or 1.0  # keeps powers of deviations in range
+        ratios = 1.0, *(scale / (self.readout.scales[0] or 1) for scale in self.readout.scales[1:])
+        spread = None if burn_in is None else Spread(Clock.at(burn_in), ratios)
+        cooling, move = Formula(self.schedule, given_schedule is None), self.transition.move()
+        self.process = Process(layout, cooling, self.observable, move, spread, reports_states)
 
-    @cached_property
-    def lanes(self) -> int:
-        """The width of a block. It follows from the job alone, as float sums may depend on it."""
+    def runner(self, num_steps: int, saved: Checkpoint, result_bytes: int) -> Runner:
+        """It has no recorder yet, so that a result that would not fit is refused in time."""
+        process, size = self.process, self.process.group_size
+        scope.hold(jax.enable_x64(functions.needs_64_bits(process)))
+        # The width of a block follows from the job alone, as float sums may depend on it.
         widest = max(2**24 // max(math.prod(self.observable.shape), 1), 1)
-        return min(self.process.kernel.block_size(self.total_chains), widest)
+        lanes, count = process.block_size(self.total_chains, widest), self.total_chains * size
+        devices = Devices.of(self.target, -(-count // lanes), process.kernel.splits)
+        ensemble = Ensemble(count, self.num_chains * size, lanes, devices, self._starts, saved.seed)
+        block = Runner(process, ensemble, num_steps, count).like_a_block()
 
-    @cached_property
-    def readout(self) -> Readout:
-        """The observable's offset and scales, in float64."""
-        offset, scales = self.observable.readout(self.process.kernel)
-        return Readout(float(offset), tuple(map(float, scales)))
+        report_bytes = _bytes(jax.eval_shape(Process.report, process, block.chains))
+        num_stops = int(np.clip(2**22 // report_bytes, 1, _MOST_STOPS))
+        block_bytes = _bytes(block) + num_stops * report_bytes
+        if saved.path is not None or not self.observable.tracked:
+            block_bytes += 2 * lanes * self.state_size  # states leave the kernel's layout
+        num_waves, sizes = (
+            -(-count // ensemble.wave_size),
+            (block_bytes, _bytes(process), result_bytes),
+        )
+        held = ensemble.wave_size * memory.waves_that_fit(
+            devices, num_waves, *sizes, self.memory_limit
+        )
 
-    @property
-    def fault(self) -> str:
-        """Why a tally may not be valid."""
-        schedule, kernel = "schedule gave a β that is negative or NaN", self.process.kernel.fault
-        if kernel is None:
-            return schedule
-        return kernel if self.built_in_schedule else f"{kernel}, or {schedule},"
+        if saved.stored and jax.tree.leaves(block.chains.tally)[0].dtype == np.float64:
+            for batch in saved.stored["cohorts"]:
+                batch["tally"] = batch["tally"] and _in_float64(
+                    batch["tally"], saved.stored["readout"]
+                )
+        elif saved.stored and saved.stored["readout"] != list(self.readout.scales):
+            raise saved.refusal("its sums are in other units")
+        runner = Runner(devices.replicate(process), ensemble, num_steps, held, saved.stored)
+        runner.num_stops, runner.units = num_stops, list(self.readout.scales)
+        # A user's function may take any time, and above all one that the kernel itself runs.
+        most = 1 if process.kernel.fault else FIRST_CHUNK_UPDATES if process.is_fused else 8
+        updates = min(held, count) * max(self.state_size, 16)
+        runner.first_chunk = int(np.clip(FIRST_CHUNK_UPDATES // updates, 1, most))
+        return runner
 
-    def starts(self, chains: np.ndarray) -> Any:
-        """The initial states of the chains with these numbers, or `None` for uniform draws."""
+    def _starts(self, numbers: np.ndarray) -> PyTree | None:
         if self.initial_state is None:
             return None
         rank = len(self.model.batch_shape(self.initial_state))
-        index = np.divmod(chains, self.num_chains)[2 - rank :] or np.zeros_like(chains)
-        return jax.tree.map(
-            lambda leaf: np.asarray(leaf if rank else leaf[None])[index], self.initial_state
-        )
+        index = np.divmod(numbers // self.process.group_size, self.num_chains)[2 - rank :]
+        batch = self.initial_state if rank else take(self.initial_state, None)
+        return take(jax.tree.map(np.asarray, batch), index or np.zeros_like(numbers))
 
     def settings(self) -> dict[str, Any]:
         """What the numbers depend on, for a checkpoint to compare."""
-        observable, schedule = self.given_observable, self.given_schedule
+        observable, schedule = self.given
         state, step = self.model.state_like(), (schedules.GAMMA, schedules.STEP)
         cooling: Any = self.schedule
         if schedule is not None:
@@ -151,7 +140,7 @@ class Plan:
         running = self.model.functions(), self.observable.function, self.schedule
         return {
             "model": storage.digest(self.model),
-            "kernel": self.kernel,
+            "kernel": self.transition.name,
             "observable": self.observable.built_in
             or fingerprints.of_traced(functions.trace_or_none(observable, (state,))),
             "schedule": fingerprints.of_traced(cooling),
@@ -164,3 +153,19 @@ class Plan:
                 fingerprints.of_callbacks(running, self.model.probes),
             ],
         }
+
+
+def _in_float64(tally: list[np.ndarray], scales: list[float]) -> list[np.ndarray]:
+    """Format 1 held the values of every user's function in 32-bit parts."""
+    if tally[0].dtype == np.float64:
+        return tally
+    words, count = 2 if tally[0].dtype == np.uint32 else 3, len(scales)
+    parts = tuple(tuple(tally[k * words :][:words]) for k in range(count))
+    valid, *spread = tally[count * words :]
+    summed = np.asarray(total(Readout(0.0, tuple(scales)), parts, np.float64))
+    centre = [np.tensordot(scales, spread[:count], 1)] if spread else []
+    return [summed, 0 * summed, 0 * summed, valid, *centre, *map(np.float64, spread[count:])]
+
+
+def _bytes(tree: PyTree) -> int:
+    return sum(np.size(x) * jax.numpy.result_type(x).itemsize for x in jax.tree.leaves(tree))

@@ -6,28 +6,26 @@ from typing import Any
 import numpy as np
 
 from jaxanneal import estimators
-from jaxanneal.mcmc import loop as chain
+from jaxanneal.driver.runner import Recorder
+from jaxanneal.mcmc.loop import Tally, total
 from jaxanneal.runs.plan import Plan
 
 _SPARE_VALUES = 2**21  # what the jackknife and the single paths may each take
 
 
-class PowerSums:
-    """Σ d, Σ d² and so on, where d is a chain's average minus that of its group's first chain.
+class PowerSums(Recorder):
+    """Σ d, Σ d² and so on, where d is a chain's average minus that of the first at its γ.
 
     Centring on a chain loses no precision however small the variance, and the sums of blocks
     simply add. The first two are kept by fold, a run of consecutive chains, for the jackknife.
     """
 
-    wants_states = False
-
     def __init__(self, plan: Plan, steps: np.ndarray, stored: dict[str, Any] | None = None) -> None:
         self.plan, self.steps = plan, steps
-        self.unit = abs(plan.readout.scales[0]) or 1.0  # keeps d⁴ in range at any scale
         self.num_folds, num_paths = self._extents(plan)
-        shape = (len(steps), *plan.observable.shape, plan.num_groups)
+        shape = (len(steps), *plan.observable.shape, plan.num_temperatures)
         self.arrays = {
-            "count": np.zeros((len(steps), plan.num_groups, self.num_folds), np.int64),
+            "count": np.zeros((len(steps), plan.num_temperatures, self.num_folds), np.int64),
             "pivot": np.full(shape, np.nan),
             "first": np.zeros((*shape, self.num_folds)),
             "second": np.zeros((*shape, self.num_folds)),
@@ -43,43 +41,48 @@ class PowerSums:
     @staticmethod
     def _extents(plan: Plan) -> tuple[int, int]:
         """How many folds and single paths to keep. A longer run must keep as many."""
-        spare = _SPARE_VALUES // max(64 * plan.num_groups * math.prod(plan.observable.shape), 1)
+        spare = _SPARE_VALUES // max(
+            64 * plan.num_temperatures * math.prod(plan.observable.shape), 1
+        )
         return min(plan.num_chains, 64, max(spare, 8)), min(plan.num_chains, 256, max(spare, 1))
 
     @staticmethod
     def bytes_needed(plan: Plan, num_records: int) -> int:
         folds, paths = PowerSums._extents(plan)
-        values = num_records * plan.num_groups * math.prod(plan.observable.shape)
+        values = num_records * plan.num_temperatures * math.prod(plan.observable.shape)
         return 8 * values * (6 * folds + 2 * paths + 16)
 
-    def absorb(self, records: np.ndarray, chains: range, tally: chain.Tally) -> None:
+    def absorb(self, records: np.ndarray, chains: range, tally: Tally) -> None:
         where, arrays = slice(records[0], records[-1] + 1), self.arrays
-        totals = chain.total(self.plan.readout, tally.sums, np.float64)
+        totals = total(self.plan.readout, tally.sums, np.float64)
         if not np.isfinite(totals).all():
             raise ValueError(
                 "the observable was NaN or infinite, or an integer in it passed 64 bits, "
                 f"by step {self.steps[where][-1]}"
             )
-        averages = totals / (self.unit * self.steps[where].reshape(-1, *[1] * (totals.ndim - 1)))
-        groups, indices = np.divmod(np.arange(chains.start, chains.stop), self.plan.num_chains)
-        arrays["pivot"][where][..., groups[indices == 0]] = averages[..., indices == 0]
+        averages = totals / (
+            self.plan.unit * self.steps[where].reshape(-1, *[1] * (totals.ndim - 1))
+        )
+        temperatures, indices = np.divmod(
+            np.arange(chains.start, chains.stop), self.plan.num_chains
+        )
+        arrays["pivot"][where][..., temperatures[indices == 0]] = averages[..., indices == 0]
         shown = indices < arrays["paths"].shape[-1]
-        arrays["paths"][where][..., groups[shown], indices[shown]] = averages[..., shown]
+        arrays["paths"][where][..., temperatures[shown], indices[shown]] = averages[..., shown]
 
-        deviations = averages - arrays["pivot"][where][..., groups]
+        deviations = averages - arrays["pivot"][where][..., temperatures]
         squares = deviations * deviations
         folds = indices * self.num_folds // self.plan.num_chains
-        by_group = np.flatnonzero(np.diff(groups, prepend=-1))
-        by_fold = np.flatnonzero(np.diff(groups * self.num_folds + folds, prepend=-1))
-        fold = (..., groups[by_fold], folds[by_fold])
+        by_temperature = np.flatnonzero(np.diff(temperatures, prepend=-1))
+        by_fold = np.flatnonzero(np.diff(temperatures * self.num_folds + folds, prepend=-1))
+        fold = (..., temperatures[by_fold], folds[by_fold])
         arrays["count"][where][fold] += np.diff(by_fold, append=len(chains))
         for name, powers in (("first", deviations), ("second", squares)):
             arrays[name][where][fold] += np.add.reduceat(powers, by_fold, -1)
         for name, powers in (("third", squares * deviations), ("fourth", squares * squares)):
-            arrays[name][where][..., groups[by_group]] += np.add.reduceat(powers, by_group, -1)
-
-    def absorb_states(self, chains: range, states: Any) -> None:
-        """A sweep keeps no states."""
+            arrays[name][where][..., temperatures[by_temperature]] += np.add.reduceat(
+                powers, by_temperature, -1
+            )
 
     def snapshot(self) -> dict[str, Any]:
         return {"steps": self.steps, **self.arrays}
@@ -93,14 +96,14 @@ class PowerSums:
         with np.errstate(all="ignore"):
             s1, s2, s3, s4 = (x / count for x in (first, second, arrays["third"], arrays["fourth"]))
             central = np.maximum(s2 - s1**2, 0), s4 - 4 * s1 * s3 + 6 * s1**2 * s2 - 3 * s1**4
-            mean = offset + self.unit * (arrays["pivot"] + s1)
-            moments = estimators.from_central(np, count, mean, *central, self.unit)
+            mean = offset + self.plan.unit * (arrays["pivot"] + s1)
+            moments = estimators.from_central(np, count, mean, *central, self.plan.unit)
             rest, rest_first = count[..., None] - counts, first[..., None] - arrays["first"]
             left_out = (second[..., None] - arrays["second"] - rest_first**2 / rest) / (rest - 1)
-            left_out = np.maximum(left_out, 0) * self.unit * self.unit
+            left_out = np.maximum(left_out, 0) * self.plan.unit * self.plan.unit
         return {
             **{name: np.moveaxis(x, -1, 0) for name, x in moments._asdict().items()},
             "chains_counted": arrays["count"].sum(-1).T,
             "jackknife_variances": np.moveaxis(left_out, -2, 0),
-            "paths": np.moveaxis(offset + self.unit * arrays["paths"], -2, 0),
+            "paths": np.moveaxis(offset + self.plan.unit * arrays["paths"], -2, 0),
         }

@@ -9,12 +9,13 @@ import numpy as np
 
 from jaxanneal import estimators, schedules
 from jaxanneal._core import checks, limits, storage, sums
-from jaxanneal.driver import memory, scope
+from jaxanneal._core.pytrees import take
+from jaxanneal.driver import hosts
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
-from jaxanneal.driver.runner import Ensemble
+from jaxanneal.driver.runner import Recorder, Runner
 from jaxanneal.kernels.base import widen
-from jaxanneal.mcmc import loop as chain
+from jaxanneal.mcmc.loop import Tally, total
 from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
 from jaxanneal.models.wrappers import replicated
@@ -22,7 +23,7 @@ from jaxanneal.runs.plan import Plan
 from jaxanneal.runs.sample_result import SampleResult
 
 
-@scope.job
+@hosts.job
 def sample(
     model: Model,
     beta: Any,
@@ -58,8 +59,7 @@ def sample(
     last = checks.integer("burn_in + num_steps", burn_in + num_steps, 1, limits.STEPS)
     cooling = schedules.constant(betas)
     model = replicated(model, replicas)
-    memory.check_tables(model, memory_limit)
-    plan = Plan.checked(
+    plan = Plan(
         model,
         kernel,
         observable,
@@ -67,6 +67,7 @@ def sample(
         cooling.beta,
         num_chains,
         initial_state,
+        memory_limit,
         burn_in=burn_in,
     )
     saved = Checkpoint(
@@ -79,10 +80,9 @@ def sample(
         },
         seed,
     )
-    job = Ensemble(plan, last, saved, _ChainSums.bytes_needed(plan), memory_limit)
-    recorder = _ChainSums(plan, [burn_in, burn_in + num_steps // 2, last], saved)
-    job.recorder = recorder
-    interrupted = drive(job, saved, progress) == "interrupted"
+    job = plan.runner(last, saved, _ChainSums.bytes_needed(plan))
+    job.recorder = recorder = _ChainSums(plan, [burn_in, burn_in + num_steps // 2, last], saved)
+    interrupted = drive(job, saved, progress)
     if interrupted:
         recorder.end_early(job)
 
@@ -95,7 +95,7 @@ def sample(
         model=model,
         observable=observable_name(model, observable),
         initial_state=plan.initial_state,
-        kernel=plan.kernel,
+        kernel=plan.transition.name,
         layout=plan.process.kernel.name,
         num_chains=plan.num_chains,
         num_steps=max(recorder.marks[2] - burn_in, 0),
@@ -108,14 +108,13 @@ def sample(
     return result
 
 
-class _ChainSums:
+class _ChainSums(Recorder):
     """Each chain's sums at three marks: the end of the burn-in, half way, and the end."""
 
     wants_states = True
 
     def __init__(self, plan: Plan, marks: list[int], saved: Checkpoint) -> None:
         self.plan, self.marks, self.steps = plan, marks, np.unique(marks)
-        self.unit = abs(plan.readout.scales[0]) or 1.0
         shape = (*plan.observable.shape, plan.total_chains)
         self.arrays: dict[str, Any] = (
             saved.stored["recorder"]
@@ -132,15 +131,13 @@ class _ChainSums:
     def bytes_needed(plan: Plan) -> int:
         return plan.total_chains * (5 * plan.state_size + 160 * math.prod(plan.observable.shape))
 
-    def absorb(self, records: np.ndarray, chains: range, tally: chain.Tally) -> None:
+    def absorb(self, records: np.ndarray, chains: range, tally: Tally) -> None:
         for place, step in enumerate(self.steps[records]):
-            self._note(
-                np.equal(self.marks, step), chains, jax.tree.map(lambda x, k=place: x[k], tally)
-            )
+            self._note(np.equal(self.marks, step), chains, take(tally, place))
 
-    def _note(self, marks: np.ndarray, chains: range, tally: chain.Tally) -> None:
+    def _note(self, marks: np.ndarray, chains: range, tally: Tally) -> None:
         where, scales = slice(chains.start, chains.stop), self.plan.readout.scales
-        totals = chain.total(self.plan.readout, tally.sums, np.float64) / self.unit
+        totals = total(self.plan.readout, tally.sums, np.float64) / self.plan.unit
         if not np.isfinite(totals).all():
             raise ValueError(
                 "the observable was NaN or infinite, or an integer in it passed 64 bits"
@@ -149,36 +146,35 @@ class _ChainSums:
         self.arrays["squares"][..., where, marks] = sums.value(tally.squares, np.float64)[..., None]
         parts = zip(scales, tally.centre, strict=True)
         self.arrays["centre"][..., where] = sum(
-            s / self.unit * part.astype(float) for s, part in parts
+            s / self.plan.unit * part.astype(float) for s, part in parts
         )
 
     def absorb_states(self, chains: range, states: Any) -> None:
         leaves = jax.tree.leaves(states)
         if self.arrays["states"] is None:
-            total = self.plan.total_chains
-            self.arrays["states"] = [np.zeros((total, *x.shape[1:]), x.dtype) for x in leaves]
+            count = self.plan.total_chains
+            self.arrays["states"] = [np.zeros((count, *x.shape[1:]), x.dtype) for x in leaves]
         for kept, leaf in zip(self.arrays["states"], leaves, strict=True):
             kept[chains.start : chains.stop] = leaf
 
     def snapshot(self) -> dict[str, Any]:
         return self.arrays
 
-    def end_early(self, job: Ensemble) -> None:
+    def end_early(self, job: Runner) -> None:
         """Move the end to where the chains stopped, unless a whole batch of them got further."""
-        if job.live is None or job.done:
+        if (step := job.reached()[1]) == job.num_steps:
             return
-        moved = np.greater(self.marks, job.live.step)
-        self.marks = np.minimum(self.marks, job.live.step).tolist()
+        moved, self.marks = np.greater(self.marks, step), np.minimum(self.marks, step).tolist()
         for chains, tally in job.tallies():
             self._note(moved, chains, tally)
         job.report_states()
 
     def statistics(self) -> dict[str, Any]:
         """The arrays of a `SampleResult`, each with an axis of temperatures first."""
-        groups = (self.plan.num_groups, self.plan.num_chains)
+        temperatures = (self.plan.num_temperatures, self.plan.num_chains)
         totals, squares, centre = (
             np.moveaxis(
-                x.reshape(*self.plan.observable.shape, *groups, x.shape[-1]),
+                x.reshape(*self.plan.observable.shape, *temperatures, x.shape[-1]),
                 (-3, -2, -1),
                 (0, 1, 2),
             )
@@ -195,18 +191,18 @@ class _ChainSums:
             shifted = means - means[:, :1]
             shift = np.nansum(shifted, 1) / count
             second, fourth = (np.nansum((shifted - shift[:, None]) ** k, 1) / count for k in (2, 4))
-            mean = self.plan.readout.offset + self.unit * (means[:, 0] + shift)
-            moments = estimators.from_central(np, count, mean, second, fourth, self.unit)
+            mean = self.plan.readout.offset + self.plan.unit * (means[:, 0] + shift)
+            moments = estimators.from_central(np, count, mean, second, fourth, self.plan.unit)
             r_hat = _split_r_hat(
                 np.diff(self.marks), np.diff(totals, axis=2), np.diff(squares, axis=2), centre
             )
-        states = [leaf.reshape(*groups, *leaf.shape[1:]) for leaf in self.arrays["states"]]
+        states = [leaf.reshape(*temperatures, *leaf.shape[1:]) for leaf in self.arrays["states"]]
         return {
             "mean": moments.mean,
             "error": moments.mean_error,
             "resolved": moments.resolved,
             "r_hat": r_hat,
-            "chain_means": self.plan.readout.offset + self.unit * means,
+            "chain_means": self.plan.readout.offset + self.plan.unit * means,
             "states": jax.tree.unflatten(
                 jax.tree.structure(self.plan.model.state_like()), widen(states)
             ),

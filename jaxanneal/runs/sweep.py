@@ -11,10 +11,11 @@ import numpy as np
 
 from jaxanneal import schedules
 from jaxanneal._core import checks, limits, storage
-from jaxanneal.driver import memory, scope
+from jaxanneal._core.pytrees import take
+from jaxanneal.driver import hosts, memory
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
-from jaxanneal.driver.runner import Ensemble
+from jaxanneal.driver.runner import Runner
 from jaxanneal.exact.curves import values_to_keep
 from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
@@ -25,7 +26,7 @@ from jaxanneal.runs.sweep_result import SweepResult
 from jaxanneal.theory.constants import check_gammas, constants
 
 
-@scope.job
+@hosts.job
 def gamma_sweep(
     model: Model,
     gammas: Any = None,
@@ -71,7 +72,7 @@ def gamma_sweep(
     num_steps = checks.integer("num_steps", num_steps, 1, limits.STEPS)
     n = checks.recorded_steps(record_at, num_steps)
     model = replicated(model, replicas)
-    memory.check_tables(model, memory_limit)
+    memory.check_tables(model, memory_limit)  # the constants need them too
     laws = constants(model, kernel)
     gammas = check_gammas(gammas, model, laws)
     n0 = schedules.check_offset(n0, schedule)
@@ -81,7 +82,7 @@ def gamma_sweep(
     else:
         traced = schedules.for_steps(schedule, num_steps, schedules.GAMMA)
         cooling = jax.tree_util.Partial(_at_gamma, traced, gammas)
-    plan = Plan.checked(
+    plan = Plan(
         model,
         kernel,
         observable,
@@ -89,11 +90,12 @@ def gamma_sweep(
         gammas,
         num_chains,
         initial_state,
+        memory_limit,
         given_schedule=schedule,
     )
     if initial_state is not None:
         first_beta = partial(schedules.first_of_sweep, gammas, n0, schedule)
-        schedules.warn_of_a_lost_start(plan.kernel, first_beta, stacklevel=3)
+        schedules.warn_of_a_lost_start(plan.transition, first_beta, stacklevel=3)
     size = len(gammas) * len(n) * math.prod(plan.observable.shape)
     checks.integer("gammas × record_at × the observable's size", size, 0, limits.RECORDED_VALUES)
 
@@ -104,14 +106,13 @@ def gamma_sweep(
     )
     steps = np.unique(n)
     stored = _records_to_resume(saved, steps, num_steps)
-    job = Ensemble(plan, num_steps, saved, PowerSums.bytes_needed(plan, len(n)), memory_limit)
-    recorder = PowerSums(plan, steps, stored)
-    job.recorder = recorder
-    interrupted = drive(job, saved, progress) == "interrupted"
+    job = plan.runner(num_steps, saved, PowerSums.bytes_needed(plan, len(n)))
+    job.recorder = recorder = PowerSums(plan, steps, stored)
+    interrupted = drive(job, saved, progress)
 
     arrays = {k: v[:, np.searchsorted(steps, n)] for k, v in recorder.statistics().items()}
     if interrupted:
-        n, arrays = _as_far_as_reached(job, n, arrays)
+        n, arrays = _as_far_as_reached(plan, job, n, arrays)
         warnings.warn(f"interrupted: the sweep is kept up to n = {n[-1]:,}", stacklevel=3)
     return SweepResult(
         gammas=gammas,
@@ -123,7 +124,7 @@ def gamma_sweep(
         schedule=schedules.name_of(schedule),
         n0=n0,
         initial_state=plan.initial_state,
-        kernel=plan.kernel,
+        kernel=plan.transition.name,
         layout=plan.process.kernel.name,
         num_chains=plan.num_chains,
         num_steps=num_steps,
@@ -150,15 +151,15 @@ def _records_to_resume(saved: Checkpoint, steps: np.ndarray, num_steps: int) -> 
 
 
 def _as_far_as_reached(
-    job: Ensemble, n: np.ndarray, arrays: dict[str, Any]
+    plan: Plan, job: Runner, n: np.ndarray, arrays: dict[str, Any]
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """The records that some chains got to, and one more at the step where they stopped."""
     reached = arrays["chains_counted"].any(0)
     n, arrays = n[reached], {name: array[:, reached] for name, array in arrays.items()}
-    if job.live is None or job.done or job.live.step <= n.max(initial=0):
+    if not n.max(initial=0) < (step := job.reached()[1]) < job.num_steps:
         return n, arrays
-    last = PowerSums(job.plan, np.array([job.live.step]))
+    last = PowerSums(plan, np.array([step]))
     for chains, tally in job.tallies():
-        last.absorb(np.zeros(1, int), chains, jax.tree.map(lambda leaf: leaf[None], tally))
+        last.absorb(np.zeros(1, int), chains, take(tally, None))
     joined = {k: np.concatenate([arrays[k], v], axis=1) for k, v in last.statistics().items()}
     return np.append(n, last.steps), joined

@@ -63,6 +63,8 @@ def _overlay(result: "SweepResult", exact: Any) -> ExactSweep | None:
     shape = result.mean.shape[2:]
     if not result.model.is_usable() or not is_affordable((count_states(result.model), *shape)):
         return None
+    if not result.constants.moves:
+        return None
     vectors = len(result.gammas) * (1 + math.prod(shape))
     each_step = operations(Space.of(result.model, result.kernel)) * vectors + _STEP_OVERHEAD
     steps = int(_OVERLAY_OPERATIONS / each_step)

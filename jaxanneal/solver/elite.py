@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxanneal._core import checks
+from jaxanneal._core.pytrees import join, size_of, take
 from jaxanneal.models.base import Model
 from jaxanneal.models.tours.tour import Tour
 from jaxanneal.solver.budget import Budget
@@ -15,15 +16,6 @@ from jaxanneal.solver.result import objective_of, ties
 
 Feasible = Callable[[Any], Any]
 _DEFAULT_SIZE = 10
-
-
-def take(states: Any, index: Any) -> Any:
-    """Some of a batch of states, which may be pytrees."""
-    return jax.tree.map(lambda leaf: leaf[index], states)
-
-
-def join(*batches: Any) -> Any:
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *batches)
 
 
 def distinct(states: Any, count: int) -> Any:
@@ -65,7 +57,7 @@ class Elite:
         self.energies = np.zeros(0)
         self.history: list[tuple[float, int, float]] = []
         # The latest that `feasible` turned down, by which a checkpoint tells it from a laxer one.
-        state_size = sum(like.size for like in jax.tree.leaves(model.state_like()))
+        state_size = size_of(model.state_like())
         self.refused: deque[list[np.ndarray]] = deque(
             maxlen=min(256, 2**22 // (state_size + 1) + 1)
         )

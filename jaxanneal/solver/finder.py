@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._core import text
+from jaxanneal.driver.chunks import Job
 from jaxanneal.solver.budget import Budget
 from jaxanneal.solver.elite import Elite
 from jaxanneal.solver.problem import SearchSpace
@@ -15,11 +16,10 @@ from jaxanneal.solver.result import objective_of
 _SPARE_BATCHES = 32  # in which to look for more feasible states, if they were not asked for
 
 
-class Finder:
+class Finder(Job):
     """Holds the best states so far, and the reasons to stop."""
 
     title = "Solving"
-    first_chunk = 1
 
     def __init__(
         self, problem: SearchSpace, elite: Elite, budget: Budget, target: float | None, seed: int
@@ -74,6 +74,3 @@ class Listing(Finder):
     def wind_up(self) -> None:
         if not self.optimal and self.elite.feasible is None:
             self.advance(1)
-
-    def snapshot(self) -> None:
-        """Listing again takes no longer than reading a file."""

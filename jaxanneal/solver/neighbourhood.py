@@ -5,8 +5,9 @@ import math
 import jax
 import numpy as np
 
+from jaxanneal._core.pytrees import take
 from jaxanneal.solver.budget import Budget
-from jaxanneal.solver.elite import Elite, distinct, state_keys, take
+from jaxanneal.solver.elite import Elite, distinct, state_keys
 from jaxanneal.solver.problem import SearchSpace
 
 _MOST_AT_ONCE = 64

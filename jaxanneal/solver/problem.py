@@ -7,24 +7,23 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from numpy.random import Generator
 
+from jaxanneal._core.pytrees import size_of
+from jaxanneal._core.target import Target
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.memory import waves_that_fit
-from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.common.neighbours import FEWEST_ROWS, padded_size
+from jaxanneal.kernels.base import Form, Transition
 from jaxanneal.kernels.quadratic import bifurcation
-from jaxanneal.kernels.quadratic.quick_sweep import QuickSweep, allowances
-from jaxanneal.kernels.quadratic.sweep import without_buckets
-from jaxanneal.kernels.quadratic.tables import padded_tables
-from jaxanneal.kernels.select import check_kernel, choose_kernel
+from jaxanneal.kernels.quadratic.layouts import SearchSweep
+from jaxanneal.kernels.select import select, transition_for
 from jaxanneal.models.base import Model, ProductModel
 from jaxanneal.models.binary.lattice import UniformLattice
-from jaxanneal.models.binary.quadratic import SPINS, Quadratic
+from jaxanneal.models.binary.quadratic import Quadratic
 from jaxanneal.models.categorical.potts import Potts
 from jaxanneal.models.tours.tour import Tour
+from jaxanneal.models.wrappers import WithBest
 from jaxanneal.solver import exhaustive, merging, unfrustrated
 from jaxanneal.solver.islands import Islands
 from jaxanneal.solver.penalties import Penalties, find_penalties
@@ -52,8 +51,9 @@ class SearchSpace:
     warmest_beta = 0.0  # above zero where the start is too good to melt
 
     def __init__(self, model: Model, plain: bool, kernel: str | None = None) -> None:
-        self.core, self.plain, self.kernel = model, plain, check_kernel(model, kernel)
-        self.size = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(model.state_like()))
+        self.core, self.plain, self.target = model, plain, Target.current()
+        self.transition = transition_for(model, kernel)
+        self.size = size_of(model.state_like())
         self.used: list[str] = []
         self.lower_bound = -math.inf
         if isinstance(model, Potts) and model.fields is None:  # as for a proper colouring
@@ -76,7 +76,7 @@ class SearchSpace:
 
     @property
     def steps_per_sweep(self) -> int:
-        by_site = isinstance(self.core, ProductModel) and self.kernel == "metropolis"
+        by_site = isinstance(self.core, ProductModel) and self.transition.form is Form.PROPOSAL
         return max(self.size, 16) if self.importance is None or by_site else 1
 
     @property
@@ -87,19 +87,20 @@ class SearchSpace:
     @property
     def lanes(self) -> int:
         """How many chains make an island."""
-        if jax.default_backend() == "cpu":
+        if self.target.on_cpu:
             return 32
         return int(np.clip(2 ** (23 - self.size.bit_length()), 64, 4096))
 
     def islands(self, method: Method, count: int) -> Islands:
-        kernel, steps_per_sweep = self._kernel(method), self.steps_per_sweep
+        model, steps_per_sweep = WithBest(self.posed(method)), self.steps_per_sweep
         if method == BIFURCATION:  # so that equal sweeps make a fair race
             steps_per_sweep = math.ceil(self.sweep_seconds / bifurcation.step_seconds(self.size))
-        return Islands(kernel, count, self.lanes, steps_per_sweep)
+        kernel = select(model, self._transition(method), self.target, self.lanes)
+        return Islands(kernel, Devices.of(self.target, count), self.lanes, steps_per_sweep)
 
     def check_memory(self, count: int) -> None:
         """Refuse a search whose chains cannot all be held at once."""
-        devices, island_bytes = Devices.visible(count), 3 * self.size * self.lanes
+        devices, island_bytes = Devices.of(self.target, count), 3 * self.size * self.lanes
         per_device = -(-count // devices.blocks_per_wave)
         waves_that_fit(devices, 1, per_device * island_bytes, 0, count * island_bytes, None)
 
@@ -107,8 +108,8 @@ class SearchSpace:
         """The model whose energy the chains of `method` follow."""
         return self.core if self.penalties is None else self.penalties.softened(method.penalty)
 
-    def _kernel(self, method: Method) -> Kernel:
-        return choose_kernel(self.core, self.kernel, self.lanes, "energy")
+    def _transition(self, method: Method) -> Transition:
+        return self.transition
 
     def random_states(self, count: int, rng: Generator) -> Any:
         """Starts for fresh chains; `None` leaves them to the kernel."""
@@ -116,15 +117,7 @@ class SearchSpace:
 
     def sites(self, states: Any) -> np.ndarray:
         """States from a kernel as (chain, site), such that a move changes only a few entries."""
-        return states.reshape(len(states), -1)[:, : self.size]
-
-    def padded(self, states: Any) -> Any:
-        """States of the core, filled up to the size that its kernel has."""
-        return states
-
-    def unpadded(self, states: Any) -> Any:
-        """The inverse of `padded`."""
-        return states
+        return states.reshape(len(states), -1)
 
     def restrict(self, states: Any) -> Any:
         """States of the model, as states of the core."""
@@ -175,7 +168,7 @@ class TourSpace(SearchSpace):
     @property
     def lanes(self) -> int:
         # On a CPU the chains of a tour take turns, so long tours do better with few of them.
-        return 2 if jax.default_backend() == "cpu" and self.size > 64 else min(super().lanes, 256)
+        return 2 if self.target.on_cpu and self.size > 64 else min(super().lanes, 256)
 
     @property
     def sweep_seconds(self) -> float:
@@ -203,9 +196,6 @@ class QuadraticSpace(SearchSpace):
         self.reduction = Reduction(model, reduce=not plain)
         self.core: Quadratic = _for_kernels(self.reduction.core)
         self.size, edges = self.core.num_sites, len(self.core.pairs)
-        # Small problems share a few compiled programs; large ones would pay for the spare sites.
-        pads = self.size <= 4 * FEWEST_ROWS and jax.default_backend() == "cpu"
-        self._pads, self._width = pads, padded_size(self.size, FEWEST_ROWS) if pads else self.size
         self.used = ["exact reductions"] if self.reduction.eliminations else []
         self.is_dense = 128 <= self.size <= 2**14 and 10 * edges >= self.size**2
         self.merge_cost = 4 + 2e-4 / self.sweep_seconds
@@ -263,29 +253,15 @@ class QuadraticSpace(SearchSpace):
     def sweep_seconds(self) -> float:
         return 1e-8 * self.size + 1.4e-9 * len(self.core.pairs) + 3e-7
 
-    def _kernel(self, method: Method) -> Kernel:
+    def _transition(self, method: Method) -> Transition:
         if method == BIFURCATION:
-            return bifurcation.Bifurcation.of(self.reduction.couplings, self.core.values == SPINS)
-        model = self.posed(method)
-        if jax.default_backend() != "cpu":
-            kernel: Any = choose_kernel(model, "gibbs", self.lanes, "energy")
-            return replace(kernel, metropolis=True)
-        tables = padded_tables(model) if self._pads else without_buckets(model.tables)
-        if method != ANNEALING:  # one type for every softening, so that they compile once
-            weights = tuple(limb.astype(np.int32) for limb in tables.weights)
-            tables = replace(tables, weights=weights, row_type=np.dtype(np.int32))
-        return QuickSweep(tables, "energy", (self._width,), allowances(self.lanes))
+            return bifurcation.Bifurcation(self.reduction.couplings)
+        return SearchSweep(in_words=method != ANNEALING)
 
     def random_states(self, count: int, rng: Generator) -> np.ndarray:
         # Drawn here, so that fresh and warm starts share one compiled program.
         bits = np.unpackbits(rng.integers(256, size=(count, self.size // 8 + 1), dtype=np.uint8), 1)
         return from_spins(2 * bits[:, : self.size + 1].view(np.int8) - 1, self.core.values)
-
-    def padded(self, states: np.ndarray) -> np.ndarray:
-        return np.pad(states.astype(np.int8), ((0, 0), (0, self._width - self.size)))
-
-    def unpadded(self, states: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(states[:, : self.size])
 
     def restrict(self, states: np.ndarray) -> np.ndarray:
         return self.reduction.restrict(states)

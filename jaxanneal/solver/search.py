@@ -7,10 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxanneal._core.pytrees import join, take
 from jaxanneal.solver import tabu, temperatures
-from jaxanneal.solver.elite import distinct, join, take
+from jaxanneal.solver.elite import distinct
 from jaxanneal.solver.finder import Finder
-from jaxanneal.solver.islands import Chains, Islands, Observation, Stage
+from jaxanneal.solver.islands import Chains, Islands, Observation, Stages
 from jaxanneal.solver.neighbourhood import explore
 from jaxanneal.solver.problem import BIFURCATION, Method, QuadraticSpace
 from jaxanneal.solver.result import ties
@@ -19,7 +20,7 @@ from jaxanneal.solver.temperatures import Reading
 
 _OBSERVATION_SECONDS = 0.05
 _MOST_MERGED = 64
-_MOST_HANDLED = 2**23  # sites of all the states that the host takes from one observed
+_MOST_HANDLED = 2**23  # sites of all the states that the host takes from one observation
 
 
 @dataclass
@@ -89,7 +90,7 @@ class Search(Finder):
         if self.budget.timed:  # the speed may have been misjudged
             steps = min(steps, int(self.budget.left() / 3) + 8)
         taken = int(min(steps, next_observation - live.done))
-        self.islands.advance(live.done, self._stages(live, live.done + taken))
+        self.islands.advance(taken, self._stages(live))
         live.done, self.budget.sweeps = live.done + taken, self.budget.sweeps + taken
         if live.done == next_observation < live.stops[-1]:
             self._observe(live)
@@ -101,7 +102,7 @@ class Search(Finder):
         return taken
 
     def wind_up(self) -> None:
-        """Take what the chains have found since the last observed."""
+        """Take what the chains have found since they were last observed."""
         if self.live is None and not self.outcomes and not self.elite.history:
             self._begin()
         if self.live is not None and not self.elite.reaches(self.target):
@@ -127,14 +128,14 @@ class Search(Finder):
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.seed, len(self.outcomes), self.budget.sweeps])
 
-    def _begin(self) -> Progress:
+    def _begin(self, stored: Any = None) -> Progress:
         planned, budget, islands, began = self.round, self.budget, self.islands, self.budget.now()
-        islands.count = min(self.num_islands, 2) if planned.is_pilot else self.num_islands
+        count = min(self.num_islands, 2) if planned.is_pilot else self.num_islands
         if planned.origin == "random":
-            states = self.problem.random_states(islands.count * islands.lanes, self._rng())
+            states = self.problem.random_states(count * islands.lanes, self._rng())
         else:
             states = self.latest if planned.origin == "latest" else self.incumbent
-        if islands.start(self.seed, len(self.outcomes), self.problem.padded(states)):
+        if islands.start(count, self.seed, len(self.outcomes), states, stored):
             budget.excuse_compiling(began)
         self.methods[planned.method.name] = None
         if planned.method.penalty < math.inf:
@@ -155,19 +156,16 @@ class Search(Finder):
             rest = (live.stops[ahead] - live.done) / planned * possible
             live.stops[ahead] = live.done + rest.astype(np.int64)
 
-    def _stages(self, live: Progress, stop: int) -> list[Stage]:
-        starts = np.concatenate([[0], live.stops[:-1]])
-        stages = np.flatnonzero(live.stops > starts)
-        starts, stops, betas = starts[stages], live.stops[stages], self.round.betas[stages]
+    def _stages(self, live: Progress) -> Stages:
+        sweeps = np.diff(live.stops, prepend=0)
+        held = np.flatnonzero(sweeps)
+        betas = self.round.betas[held]
         if self.round.method == BIFURCATION:  # its stages give totals, not rates
-            steps = (stops - starts) * self.islands.steps_per_sweep
-            betas = np.diff(np.cumsum(self.round.betas)[stages], prepend=0) / steps
-        selection = np.broadcast_to(self.round.selection, live.stops.shape)[stages]
-        selection = np.where(starts < live.done, 0, selection)
-        sweeps = np.minimum(stops, stop) - np.maximum(starts, live.done)
-        return [
-            Stage(*stage) for stage in zip(sweeps, betas, selection, strict=True) if stage[0] > 0
-        ]
+            steps = sweeps[held] * self.islands.steps_per_sweep
+            betas = np.diff(np.cumsum(self.round.betas)[held], prepend=0) / steps
+        return Stages(
+            live.stops[held], betas, np.broadcast_to(self.round.selection, sweeps.shape)[held]
+        )
 
     def _observe(self, live: Progress) -> None:
         observed = self.islands.observe()
@@ -198,7 +196,7 @@ class Search(Finder):
         """Up to `count` distinct states, lowest first."""
         most = min(8 * count - 7, _MOST_HANDLED // self.problem.size + 2)
         order = np.argsort(chains.energies, kind="stable")[:most]
-        return distinct(self.problem.unpadded(take(chains.states, order)), count)
+        return distinct(take(chains.states, order), count)
 
     def _conclude(self, live: Progress) -> None:
         began, observed, rng = self.budget.now(), self.islands.observe(), self._rng()
@@ -219,8 +217,7 @@ class Search(Finder):
         violations = np.zeros(0)
         if self.problem.penalties is not None:
             better = np.argsort(own.energies, kind="stable")[: min(len(own.energies) // 4, 64)]
-            states = self.problem.unpadded(take(own.states, better))
-            violations = self.problem.penalties.violation(states)
+            violations = self.problem.penalties.violation(own.states[better])
         self.budget.reserve = max(self.budget.now() - began, self.budget.reserve / 2)
         self.live, self.seen = None, None
         self._tell(
@@ -246,7 +243,7 @@ class Search(Finder):
         if not isinstance(space, QuadraticSpace) or space.size > tabu.MOST_SITES:
             return
         lowest = np.flatnonzero(chains.energies == chains.energies.min())
-        states = space.unpadded(chains.states[rng.permutation(lowest)[:_MOST_MERGED]])
+        states = chains.states[rng.permutation(lowest)[:_MOST_MERGED]]
         if not tabu.is_plateau(space.reduction.couplings, states):
             return
         until, before = (budget.now() + budget.deadline) / 2, self.elite.energy
@@ -301,7 +298,7 @@ class Search(Finder):
             "latest": jax.tree.leaves(self.latest),
             "incumbent": jax.tree.leaves(self.incumbent),
             "live": self.live and vars(self.live),
-            "islands": self.live and self.islands.snapshot(),
+            "islands": self.live and self.islands.runner.snapshot(),
             "seen": jax.tree.leaves(self.seen),
         }
 
@@ -315,8 +312,9 @@ class Search(Finder):
             jax.tree.unflatten(state, stored[name]) if stored[name] else None
             for name in ("latest", "incumbent")
         )
-        if stored["live"]:
-            self._begin()
+        if isinstance(stored["islands"], list):  # format 1 held a layout's own arrays
+            self.budget.sweeps -= stored["live"]["done"]  # so that round begins again
+        elif stored["live"]:
+            self._begin(stored["islands"])
             self.live = Progress(**stored["live"])
-            self.islands.restore(stored["islands"])
             self.seen = jax.tree.unflatten(jax.tree.structure(self.seen), stored["seen"])

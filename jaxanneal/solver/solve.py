@@ -4,11 +4,12 @@ import math
 import warnings
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxanneal._core import checks, fingerprints, limits, storage
-from jaxanneal.driver import hosts, memory, scope
+from jaxanneal._core.pytrees import take
+from jaxanneal._core.target import Target
+from jaxanneal.driver import hosts, memory
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
 from jaxanneal.driver.devices import Devices
@@ -17,7 +18,7 @@ from jaxanneal.models.base import check_model
 from jaxanneal.models.finite.markov import MarkovChain
 from jaxanneal.solver import exhaustive
 from jaxanneal.solver.budget import Budget
-from jaxanneal.solver.elite import Elite, Feasible, take, widened
+from jaxanneal.solver.elite import Elite, Feasible, widened
 from jaxanneal.solver.finder import Listing
 from jaxanneal.solver.problem import search_space
 from jaxanneal.solver.result import SolveResult, objective_of
@@ -27,7 +28,7 @@ from jaxanneal.solver.starts import check_starts
 _MOST_STATES = 10**4
 
 
-@scope.job
+@hosts.job
 def solve(
     model: Any,
     *,
@@ -106,7 +107,7 @@ def solve(
             "num_states": elite.size,
             "kernel": kernel,
             "limits": budget.limited,
-            "kind of device": jax.default_backend(),
+            "kind of device": Target.current().platform,
         },
         seed,
     )
@@ -125,13 +126,13 @@ def solve(
     if batches is not None:
         job = Listing(*shared, batches=batches)
     else:
-        devices = Devices.visible(jax.device_count())
+        devices = Devices.of(problem.target, len(problem.target.devices))
         count = devices.blocks_per_wave * devices.waves_at_once if num_sweeps is None else 2
         count = count if num_chains is None else -(-num_chains // problem.lanes)
         if saved.stored and not elite.restore(saved.stored["elite"]):
             raise saved.refusal("its feasible judged some states otherwise")
         job = Search(*shared, num_islands=count, starts=starts, stored=saved.stored)
-    interrupted = drive(job, saved, progress) == "interrupted"
+    interrupted = drive(job, saved, progress)
     job.wind_up()
     optimal, reason = bool(job.optimal), job.stop_reason() or "time_limit"
     if optimal:  # a start or a stray state above the proved ones would leave a gap

@@ -8,11 +8,11 @@ import jax
 import numpy as np
 
 from jaxanneal._core import checks
+from jaxanneal._core.pytrees import join
 from jaxanneal._core.storage import Storable
 from jaxanneal.models.base import BinaryModel, Model, ProductModel
 from jaxanneal.models.inputs import frames
 from jaxanneal.models.tours.tour import Tour
-from jaxanneal.solver.elite import join
 
 _SAMPLE_SET_COLUMNS = "energy", "num_occurrences"  # which `to_pandas_dataframe` adds
 

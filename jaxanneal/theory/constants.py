@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxanneal._core import checks, text
 from jaxanneal._core.storage import Storable
-from jaxanneal.kernels.select import check_kernel
-from jaxanneal.models.base import Model, ProductModel, check_model
+from jaxanneal.kernels.base import Form
+from jaxanneal.kernels.select import transition_for
+from jaxanneal.models.base import Model, ProductModel
 from jaxanneal.models.wrappers import Replicas
 
 
@@ -25,7 +26,7 @@ class Constants(Storable):
     delta: float  # Δ: the largest change of energy in one move; NaN if unknown
     num_moves: int | None  # that lead from any state to any other; None if unknown
     # What `num_moves` is: the N sites of a sweep, the least power M of the proposal with no zero
-    # entry, or the diameter D of a proposal that has no such power.
+    # entry, or the diameter D of a proposal that has no such power. Empty if no theorem fits.
     moves: str = "N"
     diameter: int | None = None  # of the proposal, for a Metropolis kernel
     delta_is_bound: bool = False  # an upper bound lowers the thresholds, so they still hold
@@ -80,6 +81,8 @@ class Constants(Storable):
         """The thresholds in one line."""
         if not self.cools:
             return "No thresholds: the transitions do not depend on γ"
+        if not self.moves:
+            return "No thresholds: no theorem here covers this kernel"
         if not self.known:
             missing = "Δ" if math.isnan(self.delta) else "the diameter of the proposal"
             return f"No thresholds: {missing} is unknown for this model"
@@ -120,12 +123,14 @@ class Constants(Storable):
 
 def constants(model: Model, kernel: str | None = None) -> Constants:
     """Δ, γ0 and the thresholds of the laws of large numbers for `model` under `kernel`."""
-    kernel = check_kernel(check_model(model), kernel)
+    form = transition_for(model, kernel).form
     if isinstance(model, Replicas):
         return replace(constants(model.model, kernel), replicas=model.count)
     delta = model.largest_change()
     bound = not math.isnan(delta) and not model.change_is_exact()
-    if isinstance(model, ProductModel) and kernel == "gibbs":
+    if form is None:
+        return Constants(delta, None, "", delta_is_bound=bound)
+    if isinstance(model, ProductModel) and form is Form.SWEEP:
         return Constants(delta, model.num_sites, delta_is_bound=bound)
     if (reach := model.reach()) is None:
         return Constants(delta, None, "D", delta_is_bound=bound, cools=model.uses_beta())

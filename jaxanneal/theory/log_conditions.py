@@ -86,15 +86,15 @@ def conditions(model: Model, gamma: Any, kernel: str | None = None) -> Condition
 
 def block_length(model: Model, kernel: str | None) -> int:
     """The steps whose product can contract: a sweep, or M proposals (or the diameter's worth)."""
-    one_by_one = (kernel or model.kernels[0]) == "metropolis"
-    return (constants(model, kernel).num_moves or 1) if one_by_one else 1
+    laws = constants(model, kernel)
+    return 1 if laws.moves == "N" else laws.num_moves or 1
 
 
 def _true_rate(space: Space, block: int) -> float:
     """Two rows of P overlap by the order of the cheapest state that both can reach."""
     energies = space.energies
     costs = np.where(np.eye(space.size), 0, np.inf)
-    if space.kernel == "gibbs":
+    if space.sweeps:
         numbers = np.arange(space.size)
         for site in space.model.site_order():
             stride = math.prod(space.sizes[site + 1 :])

@@ -93,7 +93,7 @@ def limit_measure(model: Any) -> np.ndarray:
 def contraction_bound(model: Model, beta: Any, kernel: str | None = None) -> Any:
     """Gantert's (3.1), c(P_β) ≤ 1 − exp(−βNΔ), for a Gibbs sweep of a model of any size."""
     laws = constants(model, kernel)
-    if (kernel or model.kernels[0]) != "gibbs":
+    if laws.moves != "N":
         raise ValueError(
             "the bound (3.1) is for Gibbs sweeps. For this kernel, compute the coefficient "
             "itself: ja.exact.transition_matrix(model, beta).contraction(steps)"

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._core import checks
-from jaxanneal.kernels.select import check_kernel
+from jaxanneal.kernels.base import Form, Transition
+from jaxanneal.kernels.select import transition_for
 from jaxanneal.mcmc.observables import Observable, ObservableLike, check_observable
 from jaxanneal.models.base import Model, ProductModel, check_model
 from jaxanneal.models.finite.landscape import Landscape
@@ -47,7 +48,7 @@ class Space:
     """States in lexicographic order: the first site counts most, and its values increase."""
 
     model: Any
-    kernel: str
+    transition: Transition
     size: int
 
     @staticmethod
@@ -65,7 +66,17 @@ class Space:
                 f"states: the limit for this exact answer is {limit:,}, "
                 f"as from {limit.bit_length() - 1} spins"
             )
-        return Space(model, check_kernel(model, kernel), int(size))
+        if (transition := transition_for(model, kernel)).form is None:
+            raise ValueError(f"no exact answer covers the kernel {transition.name!r}: simulate it")
+        return Space(model, transition, int(size))
+
+    @property
+    def kernel(self) -> str:
+        return self.transition.name
+
+    @property
+    def sweeps(self) -> bool:
+        return self.transition.form is Form.SWEEP
 
     @property
     def is_product(self) -> bool:

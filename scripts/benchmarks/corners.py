@@ -11,6 +11,7 @@ import scipy.sparse
 from harness import Row, seconds
 
 import jaxanneal as ja
+from jaxanneal.kernels.quadratic.tables import tables_of
 
 RNG = np.random.default_rng(7)
 SIZES = (20, 2000, 20_000)  # sites, unless the row says otherwise
@@ -94,7 +95,7 @@ def jobs(folder: Path) -> dict[str, Callable]:
 
     return {
         "`ising` from a dict of names, with tables": applying(
-            lambda J: ja.ising(None, J).tables, named
+            lambda J: tables_of(ja.ising(None, J)), named
         ),
         "`maxcut` from NetworkX": applying(
             ja.maxcut, lambda n: nx.from_scipy_sparse_array(couplings(n))

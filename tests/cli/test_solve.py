@@ -127,7 +127,7 @@ def test_a_killed_search_resumes_and_ctrl_c_prints_the_best(graph, tmp_path):
     job = ["solve", graph, "--sweeps", str(10**10), "--checkpoint", checkpoint, "--json"]
     code = "from jaxanneal import cli; from jaxanneal.driver import loop; import signal\n"
     code += "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-    code += "loop.CHECKPOINT_SECONDS = 0; cli.main()"
+    code += "chunks.CHECKPOINT_SECONDS = 0; cli.main()"
 
     def saved():
         return storage.read(checkpoint, dict) if checkpoint.exists() else None

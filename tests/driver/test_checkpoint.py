@@ -14,8 +14,8 @@ import scipy.sparse
 
 import jaxanneal as ja
 from jaxanneal._core import storage
-from jaxanneal.driver import chunks as loop
-from jaxanneal.driver.runner import Ensemble
+from jaxanneal.driver import chunks
+from jaxanneal.driver.runner import Runner
 from jaxanneal.models.colouring import colour_graph
 from tests.support import ROOT
 
@@ -61,10 +61,10 @@ def test_ctrl_c_keeps_a_sweep_up_to_the_step_reached(ctrl_c):
 
 def test_ctrl_c_stops_a_loop_of_short_calls_but_never_drops_a_long_one(ctrl_c, monkeypatch):
     ctrl_c(1)
-    monkeypatch.setattr(loop, "SHORT_SECONDS", 0)
+    monkeypatch.setattr(chunks, "SHORT_SECONDS", 0)
     assert not sweep(num_steps=5).interrupted
     ctrl_c(1)
-    monkeypatch.setattr(loop, "SHORT_SECONDS", 1000)
+    monkeypatch.setattr(chunks, "SHORT_SECONDS", 1000)
     with pytest.raises(KeyboardInterrupt):
         sweep(num_steps=5)
 
@@ -172,7 +172,7 @@ def test_a_second_job_on_one_checkpoint_is_refused_until_the_first_ends(path, mo
             refusals.append(refusal)
         return job.advance(steps)
 
-    monkeypatch.setattr(Ensemble, "advance", start_another)
+    monkeypatch.setattr(Runner, "advance", start_another)
     sweep(num_steps=50, checkpoint=path)
     assert len(refusals) == 2
     with pytest.raises(ValueError, match="seed") as refusal:
@@ -218,12 +218,12 @@ def test_slow_checkpoints_are_written_less_often(path, monkeypatch):
         now[0] += 2
         writes.append(now[0])
 
-    original = Ensemble.advance
-    monkeypatch.setattr(loop, "monotonic", lambda: now[0])
-    monkeypatch.setattr(Ensemble, "advance", advance)
+    original = Runner.advance
+    monkeypatch.setattr(chunks, "monotonic", lambda: now[0])
+    monkeypatch.setattr(Runner, "advance", advance)
     monkeypatch.setattr(storage, "write", write)
     sweep(checkpoint=path)
-    assert writes[0] == loop.CHECKPOINT_SECONDS + 2
+    assert writes[0] == chunks.CHECKPOINT_SECONDS + 2
     assert np.diff(writes[:-1]).tolist() == [42] * 4
 
 
@@ -266,10 +266,10 @@ def test_a_job_that_cannot_fit_says_what_it_needs_and_what_there_is(compilations
 # Saves after every step or two, slowly, and says when it is running and when it is writing.
 VICTIM = """
 import os, sys, time, jax, numpy as np, jaxanneal as ja
-from jaxanneal.driver import chunks as loop
+from jaxanneal.driver import chunks
 jax.config.update("jax_compilation_cache_dir", sys.argv[1] + "-cache")
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-loop.CHUNK_SECONDS, loop.CHECKPOINT_SECONDS, loop.CHECKPOINT_SHARE = 1e-9, 0, 1e9
+chunks.CHUNK_SECONDS, chunks.CHECKPOINT_SECONDS, chunks.CHECKPOINT_SHARE = 1e-9, 0, 1e9
 savez = np.savez
 def slowly(file, **arrays):
     savez(file, **arrays)

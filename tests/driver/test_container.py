@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from jaxanneal._core.target import Target
 from jaxanneal.driver import container, memory
 from jaxanneal.driver.devices import Devices
 
@@ -41,7 +42,7 @@ def inside(tmp_path, monkeypatch):
 def test_threads_keep_to_a_cpu_quota(inside, membership, files, threads):
     inside(membership, files)
     assert container.usable_cores() == threads
-    if (devices := Devices.visible(1)).on_cpu:
+    if (devices := Devices.of(Target.current(), 1)).on_cpu:
         assert devices.waves_at_once == threads
 
 

@@ -16,7 +16,7 @@ import signal, time, warnings
 from pathlib import Path
 from unittest.mock import patch
 from jaxanneal.driver import hosts, memory
-from jaxanneal.driver.runner import Ensemble
+from jaxanneal.driver.runner import Runner
 from jaxanneal.runs.ladder import read_ladder
 from jaxanneal.runs.power_sums import PowerSums
 from jaxanneal.runs.reads import anneal_reads
@@ -42,11 +42,11 @@ def extended(path):
     return storage.digest(sweep(checkpoint=path))
 
 def signalled(number, on_host):
-    def advance(job, steps, original=Ensemble.advance):
-        if host == on_host and job.live is None:
+    def advance(job, steps, original=Runner.advance):
+        if host == on_host and not job.waves:
             signal.raise_signal(number)
         return original(job, 16)
-    with patch.object(Ensemble, "advance", advance):
+    with patch.object(Runner, "advance", advance):
         return sweep(10**11)
 
 @scene

@@ -10,9 +10,9 @@ import pytest
 from jax.extend.backend import get_backend
 
 import jaxanneal as ja
-from jaxanneal._core import storage
+from jaxanneal._core import scope, storage
 from jaxanneal.dimod import SimulatedAnnealingSampler
-from jaxanneal.driver import devices, scope
+from jaxanneal.driver import devices
 from jaxanneal.network.examples import example_scenario
 
 GLASS = ja.lattice((5, 7), np.random.default_rng(0).normal(size=(2, 5, 7)))
@@ -106,7 +106,7 @@ def test_the_least_recently_used_programs_are_evicted(run, monkeypatch, compilat
 
 def test_programs_that_only_jax_holds_are_forgotten_after_many_compilations(monkeypatch):
     double = jax.jit(lambda x: 2 * x)
-    run = scope.local_job(lambda size: double(np.zeros(size)))
+    run = scope.job(lambda size: double(np.zeros(size)))
     monkeypatch.setattr(scope, "MOST_COMPILATIONS", 3)
     monkeypatch.setattr(scope, "_compilations", 0)
     monkeypatch.setattr(jax, "clear_caches", double.clear_cache)  # spares the other tests' programs

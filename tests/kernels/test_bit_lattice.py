@@ -19,7 +19,7 @@ def stream(lanes):
 def test_a_quench_follows_the_neighbours_exactly(shape):
     # With a small field there are no ties, so a step at β = ∞ is known in advance.
     model = ja.lattice(shape, coupling=-0.75, field=0.25)
-    kernel = BitLattice(model, "energy", True)
+    kernel = BitLattice("energy", True, model)
     spins = np.random.default_rng(0).choice([-1, 1], (*shape, 3))
 
     @jax.jit
@@ -97,7 +97,7 @@ def test_counts_that_take_two_digits_are_exact(monkeypatch):
     # Only lattices of 2^28 sites need them, which is too large for a test.
     monkeypatch.setattr(BitLattice, "_num_digits", lambda kernel: 2)
     model = ja.lattice((4096, 2304), 1, 0.5)
-    kernel = BitLattice(model, "energy", True)
+    kernel = BitLattice("energy", True, model)
     white = np.zeros((*kernel.word_shape, 1), U32)
     white[0, 0] = 1
     parts = kernel.measure((0 * white, white))

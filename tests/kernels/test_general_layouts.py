@@ -1,7 +1,6 @@
 """Layouts of one transition follow one path, and the energies that they count never drift."""
 
 import re
-from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +10,11 @@ from jax import lax
 
 import jaxanneal as ja
 from jaxanneal._core import functions
-from jaxanneal.kernels.best import KeepBest, KeepBestLazily, keep_best
-from jaxanneal.kernels.common.randomness import Clock, Stream, chain_keys, seed_words
+from jaxanneal.kernels.common.randomness import Clock, Stream, chain_keys
 from jaxanneal.kernels.general.chains_last import map_chains
-from jaxanneal.kernels.local.gibbs import LocalGibbs
-from jaxanneal.kernels.select import choose_kernel
+from jaxanneal.kernels.wrappers.best import KeepBest, KeepBestLazily, keep_best
 from tests import zoo
+from tests.support import kernel_for
 
 LANES = 32
 RNG = np.random.default_rng(1)
@@ -34,7 +32,7 @@ LOCAL = {
 
 @jax.jit
 def walk(kernel, num_steps=300):
-    keys = chain_keys(seed_words(1), 0, jnp.arange(LANES))
+    keys = chain_keys(np.uint32([1, 0]), 0, jnp.arange(LANES))
     betas = jnp.linspace(0, 2, LANES).at[-1].set(jnp.inf)
 
     def step(n, block):
@@ -58,10 +56,9 @@ def counted_energy(kernel, parts):
 )
 def test_the_gpu_layout_follows_the_same_path_and_neither_drifts(name, transition):
     model = LOCAL[name]() if name in LOCAL else zoo.model(name)
-    on_cpu = choose_kernel(model, transition, LANES, "energy")
-    on_gpu = replace(on_cpu, on_cpu=False)
+    on_cpu = kernel_for(model, transition, LANES, "energy")
+    on_gpu = kernel_for(model, transition, LANES, "energy", "gpu")
     if transition == "gibbs":
-        on_gpu = LocalGibbs(model.local, "energy", False)
         assert (on_cpu.name, on_gpu.name) == ("site loop", "colour classes")
     states, parts = walk(on_cpu)
     jax.tree.map(np.testing.assert_array_equal, walk(on_gpu), (states, parts))
@@ -69,13 +66,13 @@ def test_the_gpu_layout_follows_the_same_path_and_neither_drifts(name, transitio
 
 
 def test_kernels_with_like_fields_do_not_share_a_program():
-    gibbs = choose_kernel(zoo.model("function"), "gibbs", LANES, "energy")
-    metropolis = choose_kernel(zoo.model("function"), "metropolis", LANES, "energy")
+    gibbs = kernel_for(zoo.model("function"), "gibbs", LANES, "energy")
+    metropolis = kernel_for(zoo.model("function"), "metropolis", LANES, "energy")
     assert jax.tree.structure(gibbs) != jax.tree.structure(metropolis)
 
 
 def test_the_journal_holds_the_same_best_state_as_a_copy():
-    lazy = keep_best(choose_kernel(ja.potts(STAR, 3), "metropolis", LANES, "energy"))
+    lazy = keep_best(kernel_for(ja.potts(STAR, 3), "metropolis", LANES, "energy"))
     assert type(lazy) is KeepBestLazily
     (last, best), _ = walk(lazy, 2000)
     np.testing.assert_array_equal(walk(KeepBest(lazy.inner, lazy.ratios), 2000)[0], (last, best))
@@ -84,7 +81,7 @@ def test_the_journal_holds_the_same_best_state_as_a_copy():
 
 @pytest.mark.parametrize("model", [ja.lattice((24, 24)), ja.ising(np.ones(576), STAR)], ids=str)
 def test_a_single_site_step_touches_no_whole_state(model):
-    kernel = keep_best(choose_kernel(model, "metropolis", LANES, "energy"))
+    kernel = keep_best(kernel_for(model, "metropolis", LANES, "energy"))
     program = walk.lower(kernel, 5).compile().as_text()
     loops = set(re.findall(r"body=(%[\w.\-]+)", program))
     whole = re.compile(rf"= \w+\[576,{LANES}\]\S* (?:copy|fusion)\(")

@@ -1,6 +1,5 @@
 """Every layout of the Gibbs sweep is held to the same exact answers."""
 
-import jax
 import networkx as nx
 import numpy as np
 import pytest
@@ -10,8 +9,9 @@ from jaxanneal.kernels.quadratic.colour_classes import ColourClasses
 from jaxanneal.kernels.quadratic.dense_panels import DensePanels, dense_matrices
 from jaxanneal.kernels.quadratic.flip_loop import FlipLoop
 from jaxanneal.kernels.quadratic.site_loop import SiteLoop
+from jaxanneal.kernels.quadratic.tables import tables_of
 from jaxanneal.runs import plan
-from tests.support import REFERENCE, gibbs_mean, reference_ising, worst_z
+from tests.support import REFERENCE, gibbs_mean, kernel_for, reference_ising, worst_z
 
 LAYOUTS = [SiteLoop, FlipLoop, ColourClasses, DensePanels]
 TOO_COLD = 1.02
@@ -22,14 +22,15 @@ def use(monkeypatch):
     """Makes jobs run a given layout, whatever the device."""
 
     def force(layout):
-        def choose(model, kernel, num_chains, tracks):
-            tables = getattr(model, "quadratic", model).tables
+        def select(model, transition, target, num_chains, tracks):
+            tables = tables_of(getattr(model, "quadratic", model))
+            shared = tracks, target.on_cpu, tables, model.shape
             if layout is not DensePanels:
-                return layout(tables, tracks, model.shape)
-            matrices = dense_matrices(tables.graph.starts, tables.graph.others, tables.weights)
-            return layout(tables, tracks, model.shape, matrices)
+                return layout(*shared)
+            graph = tables.graph
+            return layout(*shared, dense_matrices(graph.starts, graph.others, tables.weights))
 
-        monkeypatch.setattr(plan, "choose_kernel", choose)
+        monkeypatch.setattr(plan, "select", select)
         monkeypatch.setattr(DensePanels, "unroll", 1)  # eight take long to compile for a CPU
 
     return force
@@ -163,11 +164,10 @@ def test_chains_are_independent_within_and_across_temperatures(model):
 
 
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
-def test_each_kind_of_problem_gets_its_kernel(monkeypatch, backend):
-    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+def test_each_kind_of_problem_gets_its_kernel(backend):
     sparse, dense = ja.lattice((30, 31)), ja.ising(None, np.ones((100, 100)))
     jobs = [(sparse, 256), (sparse, 1), (dense, 256), (ja.lattice(5), 4096), (ja.lattice(64), 1)]
-    chosen = [plan.choose_kernel(model, "gibbs", count, None).name for model, count in jobs]
+    chosen = [kernel_for(model, "gibbs", count, None, backend).name for model, count in jobs]
     expected = {
         "cpu": ["site loop", "flip loop", "site loop", "site loop"],
         "gpu": ["colour classes", "colour classes", "dense panels", "dense panels"],

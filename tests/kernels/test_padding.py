@@ -9,7 +9,7 @@ from jaxanneal.kernels.common.neighbours import padded_size
 from jaxanneal.kernels.common.randomness import Clock, Stream
 from jaxanneal.kernels.quadratic.flip_loop import FlipLoop
 from jaxanneal.kernels.quadratic.site_loop import SiteLoop
-from jaxanneal.kernels.quadratic.tables import matrix_tables, padded_tables
+from jaxanneal.kernels.quadratic.tables import build_tables
 
 
 @given(st.integers(0, 10**9))
@@ -30,14 +30,14 @@ def three_sweeps(kernel, keys):
 
 
 @pytest.mark.parametrize(
-    ("loop", "pad", "lanes"),
-    [(SiteLoop, padded_tables, 32), (FlipLoop, padded_tables, 1), (FlipLoop, matrix_tables, 1)],
+    ("loop", "as_matrix", "lanes"),
+    [(SiteLoop, False, 32), (FlipLoop, False, 1), (FlipLoop, True, 1)],
 )
-def test_spare_sites_leave_the_tracked_energy_exact(loop, pad, lanes):
+def test_spare_sites_leave_the_tracked_energy_exact(loop, as_matrix, lanes):
     for size in (1, 7, 33, 50):
         model = ja.qubo(np.random.default_rng(size).normal(size=(size, size)) + np.pi, offset=2.5)
-        tables = pad(model)
-        kernel = loop(tables, "energy", tables.graph.sites.shape)
+        tables = build_tables(model, None if as_matrix else model.colours, padded=True)
+        kernel = loop("energy", True, tables, tables.graph.sites.shape)
         states, parts = three_sweeps(kernel, (np.arange(lanes, dtype=np.uint32),) * 2)
         offset, scales = kernel.readout()
         tracked = offset + np.array(scales) @ np.array(parts)

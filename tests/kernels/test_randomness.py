@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
+from jaxanneal.kernels.common.categorical import exp2
 from jaxanneal.kernels.common.randomness import (
     U32,
     Clock,
@@ -9,9 +10,8 @@ from jaxanneal.kernels.common.randomness import (
     SweepNoise,
     chain_keys,
     philox,
-    seed_words,
 )
-from jaxanneal.kernels.quadratic.rules import HeatBath, exp2
+from jaxanneal.kernels.quadratic.rules import HeatBath
 
 PI = (0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344), (0xA4093822, 0x299F31D0)
 ZERO = (0, 0, 0, 0), (0, 0)
@@ -32,7 +32,7 @@ def test_philox_gives_the_published_answers(given, rounds, words):
 
 
 def noise(lanes, step=1):
-    keys = chain_keys(seed_words(0), 0, np.arange(lanes, dtype=U32))
+    keys = chain_keys(np.uint32([0, 0]), 0, np.arange(lanes, dtype=U32))
     return SweepNoise.draw(Stream(keys, Clock.at(step)))
 
 

@@ -9,9 +9,10 @@ import scipy.stats
 from jax import lax
 
 import jaxanneal as ja
-from jaxanneal.kernels.common.randomness import Clock, Stream, chain_keys, seed_words
-from jaxanneal.kernels.tours.road_map import RoadMap
+from jaxanneal.kernels.common.randomness import Clock, Stream, chain_keys
+from jaxanneal.kernels.tours.road_map import road_map_of
 from jaxanneal.kernels.tours.two_opt import TwoOpt
+from jaxanneal.models.tours.tour import Tour
 
 POINTS = np.random.default_rng(0).uniform(0, 1, (40, 2))
 
@@ -34,8 +35,8 @@ def run(kernel, chains, beta, steps, start=None):
         block = lax.fori_loop(1, steps + 1, step, kernel.start(Stream(keys, Clock.at(0)), states))
         return kernel.read(block).T, kernel.measure(block)
 
-    states, parts = go(kernel, chain_keys(seed_words(1), 0, np.asarray(chains)))
-    return np.asarray(states), np.sum(parts, 0, np.float64) * kernel.road_map.unit
+    states, parts = go(kernel, chain_keys(np.uint32([1, 0]), 0, np.asarray(chains)))
+    return np.asarray(states), np.sum(parts, 0, np.float64) * kernel.road_map.units.largest
 
 
 @jax.tree_util.register_dataclass
@@ -48,7 +49,7 @@ def chance_of_the_counts(kind, beta, steps, too_cold=1.0, start=None):
     """The p-value of the counts of all 60 tours of 6 cities, with lists that leave cities out."""
     model, tours = ja.tour(coordinates=POINTS[:6]), every_tour(6)
     nearest = np.argsort(model.distance_matrix())[:, 1:3].T.astype(np.uint32)
-    kernel = kind(replace(model.road_map, nearest=nearest), "energy", True)
+    kernel = kind("energy", True, replace(road_map_of(model), nearest=nearest))
     states, _ = run(kernel, range(20_000), beta * too_cold, steps, start)
     counts = (states[:, None] == tours).all(2).sum(0)
     weights = np.exp(-beta * model.energy(tours))
@@ -81,7 +82,7 @@ def test_sample_gives_the_exact_mean_length_at_any_scale():
 
 def test_a_path_depends_on_neither_the_block_nor_the_device_nor_the_listing():
     model = ja.tour(coordinates=POINTS)
-    kernel, start = TwoOpt(model.road_map, "energy", True), np.arange(40)
+    kernel, start = TwoOpt("energy", True, road_map_of(model)), np.arange(40)
     states, lengths = run(kernel, range(4), 8.0, 30, start)
     assert len(np.unique(states, axis=0)) == 4
     np.testing.assert_allclose(lengths, model.energy(states), rtol=1e-7)
@@ -93,11 +94,13 @@ def test_a_path_depends_on_neither_the_block_nor_the_device_nor_the_listing():
         assert np.array_equal(other[1], lengths[2:])
 
 
-def test_computed_distances_give_the_path_of_the_table():
+def test_computed_distances_give_the_path_of_the_table(monkeypatch):
     points = (POINTS * 1000).round() + 1e9  # where float32 has steps of 64
     model = ja.tour(coordinates=points, metric="CEIL_2D")
-    computed = replace(RoadMap.of_points(points, "CEIL_2D"), nearest=model.road_map.nearest)
-    one, other = (run(TwoOpt(m, "energy", True), [0], 0.01, 50) for m in (model.road_map, computed))
+    listed = road_map_of(model)
+    monkeypatch.setattr(Tour, "is_tabulated", False)
+    computed = replace(road_map_of(replace(model)), nearest=listed.nearest)
+    one, other = (run(TwoOpt("energy", True, m), [0], 0.01, 50) for m in (listed, computed))
     assert np.array_equal(one[0], other[0])
     assert one[1] == other[1] == model.energy(one[0])
 
@@ -105,5 +108,5 @@ def test_computed_distances_give_the_path_of_the_table():
 def test_infinite_beta_untangles_a_circle():
     angles = np.arange(30) * 2 * np.pi / 30
     model = ja.tour(coordinates=np.c_[np.cos(angles), np.sin(angles)])
-    states, _ = run(TwoOpt(model.road_map, "energy", True), range(3), np.inf, 3000)
+    states, _ = run(TwoOpt("energy", True, road_map_of(model)), range(3), np.inf, 3000)
     assert (states == np.arange(30)).all()

@@ -7,10 +7,10 @@ import pytest
 import jaxanneal as ja
 from jaxanneal._core.functions import PerChain
 from jaxanneal.kernels.common.randomness import Clock
-from jaxanneal.kernels.select import choose_kernel
+from jaxanneal.mcmc.cooling import Formula
 from jaxanneal.mcmc.loop import Process
 from jaxanneal.mcmc.observables import check_observable
-from tests.support import REFERENCE, reference_ising, run_python, worst_z
+from tests.support import REFERENCE, kernel_for, reference_ising, run_python, worst_z
 
 KEY = jax.random.key(0)
 RING = reference_ising("ring4")
@@ -88,10 +88,10 @@ def test_the_clock_and_the_schedule_run_on_past_two_to_the_32():
     model, start = ja.ising([1.0], None), 2**32 - 2000
     schedule = PerChain.of(ja.schedules.linear(0, 1, 2**33))
     kernel, observable = (
-        choose_kernel(model, "gibbs", 64, "energy"),
+        kernel_for(model, "gibbs", 64, "energy"),
         check_observable(model, "energy"),
     )
-    process = Process(kernel, observable, schedule, True)
+    process = Process(kernel, Formula(schedule, True), observable)
     chains = jax.jit(Process.start)(process, tuple(jax.random.bits(KEY, (2, 64))), None)
     chains = jax.jit(Process.advance)(process, chains, Clock.at(start), Clock.at(start + 4000))
     readout = kernel.readout()

@@ -16,7 +16,7 @@ import jaxanneal as ja
 from jaxanneal._core import storage
 from tests import zoo
 from tests.exact.plain import path_proposal
-from tests.support import all_states, run_python
+from tests.support import all_states, kernel_for, run_python
 
 LABELS = st.sampled_from(["a", 7, ("x", 0), 2])
 WEIGHTS = st.floats(-10, 10)
@@ -101,7 +101,7 @@ def test_a_landscape_keeps_tiny_chances_at_the_end_of_a_row():
     model = ja.landscape(
         [0, 0, 0], [[0.7, 0.3 - tiny, tiny], [0.3 - tiny, 0.7 + tiny, 0], [tiny, 0, 1 - tiny]]
     )
-    high, low = (int(word[2]) for word in model.thresholds)
+    high, low = (int(word[2]) for word in kernel_for(model, "metropolis", 1, None).thresholds)
     assert (2**64 - (high << 32 | low)) / 2**64 == pytest.approx(tiny, rel=0.01)
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import jaxanneal as ja
 from jaxanneal._core import digits
+from jaxanneal.kernels.quadratic.tables import tables_of
 from tests.support import all_states
 
 M_FIELDS = {0: 0.5, 1: -1, 2: 0, 3: 0.25}
@@ -127,14 +128,16 @@ def test_colours_are_proper_and_delta_is_the_largest_single_change(terms, spins)
 def test_the_integer_tables_hold_every_energy_to_float64s_precision(terms, spins, scale):
     terms = {pair: scale * weight for pair, weight in terms.items()}
     model = ja.ising({0: scale}, terms, scale) if spins else ja.qubo(terms, scale)
-    tables, states = model.tables, all_states(model)
+    tables, states = tables_of(model), all_states(model)
     up = np.zeros((len(states), model.num_sites))
-    energies = tables.offset + tables.units[0] * (
+    energies = tables.units.offset + tables.units.values[0] * (
         tables.all_down @ digits.place_values(len(tables.all_down))
     )
     for row, site in enumerate(tables.graph.sites):
         groups = slice(*tables.graph.starts[row : row + 2])
-        for unit, limb, biases in zip(tables.units, tables.weights, tables.biases, strict=True):
+        for unit, limb, biases in zip(
+            tables.units.values, tables.weights, tables.biases, strict=True
+        ):
             field = (
                 biases[row]
                 + (1 + spins) * up[:, tables.graph.others[groups].ravel()] @ limb[groups].ravel()
@@ -159,7 +162,7 @@ def test_tables_are_linear_in_the_edges_of_a_graph_with_a_hub():
         (np.ones(size - 1), (np.zeros(size - 1), np.arange(1, size))), (size, size)
     )
     model = ja.ising(None, star)
-    assert sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(model.tables)) < 50 * size
+    assert sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(tables_of(model))) < 50 * size
 
 
 @pytest.mark.parametrize("form", ["bsr", "coo", "csc", "csr", "dia", "dok", "lil"])

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxanneal as ja
-from jaxanneal.kernels.tours.road_map import RoadMap
+from jaxanneal.kernels.tours.road_map import road_map_of
 from jaxanneal.models.tours.metrics import METRICS
+from jaxanneal.models.tours.tour import Tour
 
 RECTANGLE = {"a": (0, 0), "b": (3, 0), "c": (3, 4), "d": (0, 4)}
 DISTANCES = np.array([[0, 3, 5, 4], [3, 0, 4, 5], [5, 4, 0, 3], [4, 5, 3, 0]])
@@ -45,12 +46,13 @@ def test_metrics():
 
 
 @pytest.mark.parametrize("metric", sorted({id(m): name for name, m in METRICS.items()}.values()))
-def test_a_device_computes_the_same_distances(metric):
+def test_a_device_computes_the_same_distances(metric, monkeypatch):
+    monkeypatch.setattr(Tour, "is_tabulated", False)
     points = 45 + POINTS / 8
-    road_map = RoadMap.of_points(METRICS[metric].points(points), metric)
+    road_map = road_map_of(ja.tour(coordinates=points, metric=metric))
     exact = ja.tour(coordinates=points, metric=metric).distance_matrix()
     one, other = np.triu_indices(12, 1)
-    found = jax.jit(jax.vmap(road_map.distance))(one, other) * road_map.unit
+    found = jax.jit(jax.vmap(road_map.distance))(one, other) * road_map.units.largest
     np.testing.assert_allclose(found, exact[one, other], rtol=1e-6)
     np.fill_diagonal(exact, np.inf)
     assert np.array_equal(exact[np.arange(12), road_map.nearest], np.sort(exact)[:, :8].T)
@@ -70,7 +72,7 @@ def test_many_cities_need_no_table_even_if_they_coincide():
     tracemalloc.start()
     model = ja.tour(coordinates=points)
     assert 0 < model.typical_change() <= model.largest_change()
-    assert not model.distance(np.arange(20_000), model.road_map.nearest).any()
+    assert not model.distance(np.arange(20_000), model.nearest).any()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1000 * 20_000

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 import jaxanneal as ja
 from jaxanneal.driver import devices
-from jaxanneal.kernels.quadratic import rules
+from jaxanneal.kernels.quadratic import layouts, rules
+from jaxanneal.mcmc import blocks
+from jaxanneal.mcmc.loop import Process
 from jaxanneal.runs import reads
 from jaxanneal.runs.ladder import read_ladder
 from tests.support import all_states, gibbs_mean, run_python
@@ -26,7 +28,7 @@ COPIES = {"site loop": 1, "flip loop, matrix": 40, "flip loop, lists": 150}
 def draw(request, monkeypatch):
     """Gives 24,000 draws of a four-spin system from one of the loops."""
     copies = COPIES[request.param]
-    monkeypatch.setattr(reads, "few_chains", lambda *_: copies > 1)
+    monkeypatch.setattr(layouts, "few_chains", lambda *_: copies > 1)
 
     def run(h, couplings, ladder, start=None, **options):
         pairs = {
@@ -106,8 +108,8 @@ def test_ties_do_not_trap_a_fixed_order(draw):
 def test_a_rule_that_takes_every_free_flip_is_rejected(draw, monkeypatch):
     monkeypatch.setattr(rules.Metropolis, "free_chance", lambda rule: 1.0)
     # JAX keeps what it traced for a function, so the wrong rule needs new ones.
-    for name in ["_anneal", "_anneal_in_turn", "_sweep"]:
-        monkeypatch.setattr(reads, name, partial(getattr(reads, name)))
+    monkeypatch.setattr(blocks, "pass_through", partial(blocks.pass_through))
+    monkeypatch.setattr(Process, "_loop", partial(Process._loop))
     assert ring_z(draw) > 20
 
 
@@ -130,9 +132,8 @@ def test_a_read_depends_on_neither_the_loop_nor_the_chunks(model, monkeypatch):
     ladder = read_ladder("geometric", (0.05, 50), None, 30, 1)
     many = reads.anneal_reads(model, ladder, 32, 5).states
     assert len(np.unique(many, axis=0)) > 1
-    monkeypatch.setattr(reads._Job, "is_brief", lambda job: False)
-    advance = reads._Job.advance
-    monkeypatch.setattr(reads._Job, "advance", lambda job, steps: advance(job, 7))
+    advance = reads._Reader.advance
+    monkeypatch.setattr(reads._Reader, "advance", lambda job, steps: advance(job, 7))
     np.testing.assert_array_equal(reads.anneal_reads(model, ladder, 2, 5).states, many[:2])
     np.testing.assert_array_equal(reads.anneal_reads(model, ladder, 32, 5).states, many)
 

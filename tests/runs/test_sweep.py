@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 
 import jaxanneal as ja
-from jaxanneal.driver import chunks as loop
+from jaxanneal.driver import chunks
 from tests.support import REFERENCE, reference_ising, run_python
 
 RING = reference_ising("ring4")
@@ -111,8 +111,8 @@ def test_chunks_and_record_points_do_not_change_the_numbers(monkeypatch):
     options = {"observable": lambda s: jnp.sin(s @ jnp.arange(4.0)), "num_chains": 300}
     whole = sweep(**options)
     dense = sweep(record_at=range(1, 101), **options)
-    monkeypatch.setattr(loop, "CHUNK_SECONDS", 1e-9)
-    monkeypatch.setattr("jaxanneal.driver.runner.FIRST_CHUNK_UPDATES", 1)
+    monkeypatch.setattr(chunks, "CHUNK_SECONDS", 1e-9)
+    monkeypatch.setattr("jaxanneal.runs.plan.FIRST_CHUNK_UPDATES", 1)
     stepwise = sweep(**options)
     for name in ARRAYS:
         np.testing.assert_array_equal(getattr(stepwise, name), getattr(whole, name))

@@ -13,9 +13,9 @@ def clock(monkeypatch):
 
     advance = Islands.advance
 
-    def timed(self, so_far, stages):
-        Clock.now += 1e-5 + Clock.per_sweep * sum(stage.sweeps for stage in stages)
-        advance(self, so_far, stages)
+    def timed(self, sweeps, stages):
+        Clock.now += 1e-5 + Clock.per_sweep * sweeps
+        advance(self, sweeps, stages)
 
     monkeypatch.setattr(Islands, "advance", timed)
     monkeypatch.setattr(budget, "monotonic", lambda: Clock.now)

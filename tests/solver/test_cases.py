@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
+from jaxanneal.kernels.quadratic import layouts
 from jaxanneal.solver import problem
 from jaxanneal.solver.search import Search
 from tests.solver.problems import FrozenSweep, assignment, glass, model_m, planted
@@ -188,9 +189,9 @@ def test_a_glass_too_large_for_luck_needs_the_sweep(scale, monkeypatch):
     unscaled, least = planted(14)
     pairs = map(tuple, unscaled.pairs.tolist())
     model = ja.ising(None, dict(zip(pairs, scale * unscaled.weights, strict=True)))
-    assert unscaled.energy(ja.solve(model, num_sweeps=1500, seed=1).state) == least
-    monkeypatch.setattr(problem, "QuickSweep", FrozenSweep)
-    assert unscaled.energy(ja.solve(model, num_sweeps=1500, seed=1).state) > least
+    assert unscaled.energy(ja.solve(model, num_sweeps=3000, seed=1).state) == least
+    monkeypatch.setattr(layouts, "QuickSweep", FrozenSweep)
+    assert unscaled.energy(ja.solve(model, num_sweeps=3000, seed=1).state) > least
 
 
 def annealed_cases():
@@ -203,6 +204,6 @@ def annealed_cases():
 
 @pytest.mark.parametrize(("case", "values"), list(annealed_cases()))
 def test_every_annealed_case_fails_with_a_frozen_sweep(case, values, monkeypatch):
-    monkeypatch.setattr(problem, "QuickSweep", FrozenSweep)
+    monkeypatch.setattr(layouts, "QuickSweep", FrozenSweep)
     with pytest.raises(AssertionError):
         case(annealed, *values)

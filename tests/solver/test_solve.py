@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
+from jaxanneal._core import scope
 from jaxanneal.solver import merging, temperatures
-from jaxanneal.solver.islands import Stage
+from jaxanneal.solver.islands import Stages
 from jaxanneal.solver.problem import ANNEALING, BIFURCATION, SearchSpace, search_space
 from jaxanneal.solver.strategy import Strategy
 from tests.solver.problems import assignment, glass, model_m, planted
@@ -82,6 +83,7 @@ def test_penalties_are_softened_until_costs_count(penalty, monkeypatch):
     assert penalty < 1e8 or ja.solve(model, **options).energy > least
 
 
+@scope.job
 def test_bifurcation_finds_a_pattern_hidden_in_dense_noise():
     rng = np.random.default_rng(0)
     hidden = rng.choice([-1, 1], 150)
@@ -89,39 +91,42 @@ def test_bifurcation_finds_a_pattern_hidden_in_dense_noise():
     model = ja.ising(-hidden, couplings)
     problem = search_space(model, plain=False)
     islands = problem.islands(BIFURCATION, 1)
-    islands.start(0, 0)
+    islands.start(1, 0, 0, None)
+    left = np.arange(100, 0, -1)
     islands.advance(
-        0, [Stage(4, 0.25 / (left * islands.steps_per_sweep), 0) for left in range(100, 0, -1)]
+        400, Stages(4 * (101 - left), 0.25 / (left * islands.steps_per_sweep), 0 * left)
     )
-    energies = model.energy(problem.unpadded(islands.observe().current.states))
+    energies = model.energy(islands.observe().current.states)
     assert np.median(energies) <= model.energy(hidden)
     result = ja.solve(model, num_sweeps=2500, seed=0)
     assert "simulated bifurcation" in result.methods
     assert result.energy <= energies.min()
 
 
+@scope.job
 def test_the_quick_sweep_samples_near_the_gibbs_law():
     model, beta = model_m(), 0.5
 
     def miss(used):
         islands = search_space(model, plain=True).islands(ANNEALING, 100)
-        islands.start(0, 0, np.ones((1, 256), np.int8))
-        islands.advance(0, [Stage(100, used, 0)])
-        energies = model.energy(islands.observe().current.states[:, :4])
+        islands.start(100, 0, 0, np.ones((1, 4), np.int8))
+        islands.advance(100, Stages(*map(np.array, ([100], [used], [0]))))
+        energies = model.energy(islands.observe().current.states)
         error = energies.std() / math.sqrt(len(energies))
         return abs(energies.mean() - gibbs_mean(model, beta, model.energy)) / error
 
     assert miss(beta) < 4 < 8 < miss(1.2 * beta)
 
 
+@scope.job
 def test_resampling_weighs_chains_by_their_energy():
     model = model_m()
     islands = search_space(model, plain=True).islands(ANNEALING, 60)
     # Both starts are local minima, so only resampling can change their shares.
-    starts = np.pad([[-1, 1, 1, -1], [1, -1, -1, 1]], ((0, 0), (0, 252))).astype(np.int8)
-    islands.start(0, 0, np.random.default_rng(0).permutation(starts.repeat(960, axis=0)))
-    islands.advance(0, [Stage(3, np.inf, 0), Stage(1, np.inf, 0.3)])
-    share = np.mean(model.energy(islands.observe().current.states[:, :4]) == -8)
+    starts = np.array([[-1, 1, 1, -1], [1, -1, -1, 1]], np.int8)
+    islands.start(60, 0, 0, np.random.default_rng(0).permutation(starts.repeat(960, axis=0)))
+    islands.advance(4, Stages(*map(np.array, ([3, 4], [np.inf, np.inf], [0, 0.3]))))
+    share = np.mean(model.energy(islands.observe().current.states) == -8)
     assert share == pytest.approx(1 / (1 + math.exp(-0.3 * 3.5)), abs=0.05)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import jaxanneal as ja
 from jaxanneal._core import storage
-from jaxanneal.driver import chunks as loop
+from jaxanneal.driver import chunks
 from jaxanneal.models.categorical.graph_colouring import GraphColouring
 from jaxanneal.models.inputs.terms import read_couplings
 from tests import zoo
@@ -91,8 +91,8 @@ if __name__ == "__main__":
     storage.write(folder / "results.npz", one_of_each_kind())
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with (
-        mock.patch.object(loop.ProgressBar, "update", press_ctrl_c),
-        mock.patch.object(loop, "CHUNK_SECONDS", 1e-9),
+        mock.patch.object(chunks.ProgressBar, "update", press_ctrl_c),
+        mock.patch.object(chunks, "CHUNK_SECONDS", 1e-9),
     ):
         for name, job in JOBS.items():
             job(checkpoint=folder / f"{name}-checkpoint.npz")

@@ -1,7 +1,5 @@
 """How many chains run side by side in a block."""
 
-import jax
-
 NARROWEST = 32  # LLVM unrolls shorter loops instead of vectorising them
 
 
@@ -26,9 +24,9 @@ def cpu_block_size(num_chains: int, widest: int, *, pad: bool) -> int:
     return even_blocks(num_chains, widest, NARROWEST if vectorised else 1)
 
 
-def plain_block_size(num_chains: int, values_per_chain: int) -> int:
+def plain_block_size(num_chains: int, values_per_chain: int, on_cpu: bool) -> int:
     """The width of a block whose steps are whole-array operations on so many 32-bit values."""
-    if jax.default_backend() != "cpu":
+    if not on_cpu:
         return gpu_block_size(num_chains, 16 * values_per_chain)
     widest = min(1024, max(2**17 // max(values_per_chain, 1), 1))
     return cpu_block_size(num_chains, widest, pad=False)

@@ -14,9 +14,23 @@ from jax import lax
 
 from jaxanneal.kernels.common.fusion import in_memory, row_at
 from jaxanneal.kernels.common.randomness import U32, Stream, unit_interval
-from jaxanneal.kernels.quadratic.rules import exp2
 
 _MOST_UNROLLED = 8
+# The minimax polynomial for 2^x on [-1/2, 1/2], highest power first, to float32's precision.
+_EXP2 = (1.3276472e-3, 9.6755413e-3, 5.5507133e-2, 0.24022120, 0.69314697, 1.00000007)
+_ROUNDER = 1.5 * 2**23  # adding this leaves a float32's nearest integer in its low bits
+
+
+def exp2(x: jax.Array) -> jax.Array:
+    """2^x for x ≥ −96, capped at 2^96. It skips the cases that `jnp.exp` spends its time on."""
+    x = jnp.where(x < 96, x, np.float32(96))
+    whole = lax.bitcast_convert_type(x + _ROUNDER, jnp.int32)
+    fraction = x - (whole - np.float32(_ROUNDER).view(np.int32)).astype(jnp.float32)
+    power: Any = _EXP2[0]
+    for coefficient in _EXP2[1:]:
+        power = power * fraction + coefficient
+    scaled = lax.bitcast_convert_type(power, jnp.int32) + (whole << 23)
+    return lax.bitcast_convert_type(scaled, jnp.float32)
 
 
 class Candidates(NamedTuple):
@@ -73,7 +87,7 @@ class Candidates(NamedTuple):
         The likeliest comes last, since small uniforms are exact in float32 and large ones are not.
         """
 
-        def survey(so_far: tuple, value: Any, weight: jax.Array) -> tuple:
+        def weigh(so_far: tuple, value: Any, weight: jax.Array) -> tuple:
             total, most, likeliest = so_far
             return (
                 total + weight,
@@ -87,7 +101,7 @@ class Candidates(NamedTuple):
             return below, passed + (below < target).astype(self.dtype)
 
         nothing, first = jnp.zeros_like(uniform), jnp.zeros(uniform.shape, self.dtype)
-        total, _, likeliest = self.fold(survey, (nothing, nothing, first), weights)
+        total, _, likeliest = self.fold(weigh, (nothing, nothing, first), weights)
         target = uniform * (total * 2.0**-31)
         passed = self.fold(walk, (nothing, first), weights)[1]
         return jnp.where(passed < self.size, passed, likeliest)
@@ -122,14 +136,14 @@ class SiteProposal(NamedTuple):
     uniform: jax.Array
 
     @staticmethod
-    def draw(stream: Stream, num_sites: int, most_values: int) -> "SiteProposal":
+    def draw(stream: Stream, num_sites: int, most_values: int, on_cpu: bool) -> "SiteProposal":
         site, spare, value, test = stream.words()
         drawn = SiteProposal(below(num_sites, site, spare), value, fine_uniform(test, spare << 16))
         if most_values <= 2:
-            return in_memory(drawn._replace(word=None), stream.clock.low)._replace(
+            return in_memory(drawn._replace(word=None), stream.clock.low, on_cpu)._replace(
                 word=jnp.zeros_like(site)
             )
-        return in_memory(drawn, stream.clock.low)
+        return in_memory(drawn, stream.clock.low, on_cpu)
 
     def other_value(self, old: jax.Array, size: Any) -> jax.Array:
         """A uniform value below `size` that is not `old`, unless there is no other."""

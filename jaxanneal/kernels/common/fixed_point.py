@@ -1,26 +1,37 @@
 """Real weights as exact integers, so that fields and energies never round or drift.
 
-Weights that are all multiples of one unit become those multiples. Any others become two limbs,
-`unit * (coarse + fine * ratio)`, which hold about 60 bits of the largest field.
+Weights that are all multiples of one unit become those multiples. Any others, and traced ones,
+become two limbs, `unit * (coarse + fine * ratio)`, which hold about 60 bits of the largest field.
 """
 
 from collections.abc import Callable
 from fractions import Fraction
+from types import ModuleType
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
+
+from jaxanneal._core import checks
+from jaxanneal._core.pytrees import Array
 
 # A field and its sum with a 24-bit digit must fit in int32, with room for rounding.
 FIELD_LIMIT = 2.0**29
 
 
 class FixedPoint(NamedTuple):
-    limbs: list[np.ndarray]  # whole numbers, held as float64
-    units: np.ndarray  # (limbs,) what 1 is worth in each
+    limbs: list[Array]  # whole numbers: float64 on the host, and int32 if traced
+    units: Array  # (limbs,) what 1 is worth in each
 
 
-def to_fixed_point(weights: np.ndarray, reach: Callable[[np.ndarray], float]) -> FixedPoint:
+def to_fixed_point(weights: Array, reach: Callable[[np.ndarray], float]) -> FixedPoint:
     """Split `weights`; `reach(magnitudes)` is the largest field that such weights can produce."""
+    if checks.is_traced(weights):
+        terms = reach(np.ones(len(weights)))
+        fixed = _in_two_limbs(jnp, weights, terms * jnp.abs(weights).max(initial=1e-20), terms)
+        return fixed._replace(limbs=[limb.astype(np.int32) for limb in fixed.limbs])
+    weights = np.asarray(weights, np.float64)
     magnitudes = np.abs(weights)
     largest_field = reach(magnitudes)
     if largest_field == 0:
@@ -28,12 +39,16 @@ def to_fixed_point(weights: np.ndarray, reach: Callable[[np.ndarray], float]) ->
     unit = _common_unit(magnitudes[magnitudes > 0], largest_field / FIELD_LIMIT)
     if unit is not None:
         return FixedPoint([np.rint(weights / unit)], np.array([unit]))
+    return _in_two_limbs(np, weights, largest_field, reach(np.ones_like(weights)))
+
+
+def _in_two_limbs(xp: ModuleType, weights: Array, field: ArrayLike, terms: float) -> FixedPoint:
     # Powers of two make both divisions and the remainder exact.
-    unit = _power_of_two_above(largest_field / FIELD_LIMIT)
-    coarse = np.rint(weights / unit)
-    ratio = _power_of_two_above(reach(np.ones_like(weights)) / 2 / FIELD_LIMIT)
-    fine = np.rint((weights / unit - coarse) / ratio)
-    return FixedPoint([coarse, fine], np.array([unit, unit * ratio]))
+    unit = power_of_two_above(xp, field / FIELD_LIMIT)
+    ratio = float(power_of_two_above(np, terms / 2 / FIELD_LIMIT))
+    coarse = xp.rint(weights / unit)
+    fine = xp.rint((weights / unit - coarse) / ratio)
+    return FixedPoint([coarse, fine], xp.array([unit, unit * ratio]))
 
 
 def _common_unit(magnitudes: np.ndarray, smallest_unit: float) -> float | None:
@@ -55,8 +70,8 @@ def _common_unit(magnitudes: np.ndarray, smallest_unit: float) -> float | None:
     return None
 
 
-def _power_of_two_above(value: float) -> float:
-    return float(np.ldexp(1.0, np.frexp(max(value, 1e-320))[1]))
+def power_of_two_above(xp: ModuleType, value: ArrayLike) -> Array:
+    return xp.ldexp(1.0, xp.frexp(xp.maximum(value, 1e-320))[1])
 
 
 def narrowest_integer(bound: float) -> np.dtype:

@@ -6,8 +6,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.typing import ArrayLike
+
+from jaxanneal._core.pytrees import Array
 
 T = TypeVar("T")
 _inside = ContextVar("inside_one_kernel", default=False)
@@ -17,6 +21,13 @@ row_at = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indice
 set_row = partial(lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)
 
 
+def at(array: Array, index: ArrayLike) -> jax.Array:
+    """`array[index]`, for an index that may be traced and is never negative."""
+    if jnp.ndim(index):
+        return jnp.asarray(array).at[index].get(mode="clip", wrap_negative_indices=False)
+    return row_at(array, index)
+
+
 def as_one_kernel(loop: Callable[..., T], owner: Any, carry: T, *inputs: Any) -> T:
     """`loop(owner, carry, *inputs)`, the new carry, many times faster for nests of small loops.
 
@@ -24,7 +35,7 @@ def as_one_kernel(loop: Callable[..., T], owner: Any, carry: T, *inputs: Any) ->
     close over no array, and may hold only loops, slices and elementwise operations: sums, sorts and
     scatters fail to compile. Its trip count must come from an operand, not from a constant.
     """
-    if jax.default_backend() != "cpu" or _inside.get():
+    if not owner.on_cpu or _inside.get():
         return loop(owner, carry, *inputs)
     token = _inside.set(True)
     try:
@@ -44,14 +55,14 @@ def _with_witness(loop: Callable[..., T], owner: Any, carry: T, inputs: Any) -> 
     return loop(owner, carry, *inputs), witness
 
 
-def in_memory(values: T, word: jax.Array) -> T:
+def in_memory(values: T, word: jax.Array, on_cpu: bool) -> T:
     """`values`, computed once and on their own; `word` is any uint32 that XLA cannot foresee.
 
     On a CPU, XLA fuses across `optimization_barrier`, and so repeats work in each operation that
     uses it. It does not fuse across a loop, even one of a single trip.
     """
-    if jax.default_backend() != "cpu":
+    if not on_cpu:
         return lax.optimization_barrier(values)
     once = lax.min(word | 1, lax.full_like(word, 1))
-    blank = jax.tree.map(jax.numpy.zeros_like, values)
+    blank = jax.tree.map(jnp.zeros_like, values)
     return lax.fori_loop(once - once, once, lambda trip, _: values, blank)

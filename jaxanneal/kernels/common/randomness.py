@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxanneal._core.pytrees import Array
 from jaxanneal.kernels.common.high_product import high_product
 
 U32 = np.uint32
@@ -39,21 +40,16 @@ def philox(key: Any, counter: Any, rounds: int = 7) -> Words:
     return _rounds(key, counter, rounds)
 
 
-def seed_words(seed: int) -> np.ndarray:
-    """All 64 bits of a seed, as a Philox key."""
-    return np.array([seed % 2**32, seed >> 32], U32)
-
-
-def chain_keys(seed: jax.Array, group: jax.Array, index: jax.Array) -> Words:
-    """The key of chain `index` at temperature number `group`; no other chain affects it."""
-    return philox(seed, (index, group, 0, 0), rounds=10)[:2]
+def chain_keys(seed: jax.Array, temperature: jax.Array, index: jax.Array) -> Words:
+    """The key of chain `index` at the temperature with this number; no other chain affects it."""
+    return philox(seed, (index, temperature, 0, 0), rounds=10)[:2]
 
 
 class Clock(NamedTuple):
     """The number of a step, in two words."""
 
-    low: Any
-    high: Any
+    low: Array
+    high: Array
 
     @staticmethod
     def at(steps: Any) -> "Clock":
@@ -67,6 +63,9 @@ class Clock(NamedTuple):
 
     def before(self, other: "Clock") -> jax.Array:
         return (self.high < other.high) | ((self.high == other.high) & (self.low < other.low))
+
+    def or_earlier(self, other: "Clock") -> "Clock":
+        return jax.tree.map(partial(jnp.where, self.before(other)), self, other)
 
     def as_float(self) -> jax.Array:
         return self.high.astype(jnp.float32) * 2.0**32 + self.low.astype(jnp.float32)

@@ -1,21 +1,24 @@
 """Steps on the states 0, …, K − 1: by Metropolis on a landscape, or by a given matrix."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxanneal._core import digits
-from jaxanneal._core.pytrees import pytree
-from jaxanneal.kernels.base import Kernel, Parts, Readout
+from jaxanneal._core.pytrees import STATIC, Array, pytree
+from jaxanneal.kernels.base import Layout, Parts, Readout
 from jaxanneal.kernels.common.block_sizes import plain_block_size
 from jaxanneal.kernels.common.categorical import Candidates, accepts, below, fine_uniform
-from jaxanneal.kernels.common.fusion import as_one_kernel
+from jaxanneal.kernels.common.fixed_point import to_fixed_point
+from jaxanneal.kernels.common.fusion import as_one_kernel, at
 from jaxanneal.kernels.common.randomness import Stream
-from jaxanneal.kernels.local.terms import at
-from jaxanneal.kernels.quadratic.rules import base2_rate
-from jaxanneal.models.finite.numbered import ROW_TOLERANCE
+from jaxanneal.kernels.common.units import Units, once_per_model
+from jaxanneal.models.finite.landscape import Landscape
+from jaxanneal.models.finite.markov import MarkovChain
+from jaxanneal.models.finite.numbered import ROW_TOLERANCE, Numbered
 
 
 class Walkers(NamedTuple):
@@ -24,26 +27,44 @@ class Walkers(NamedTuple):
 
 
 @dataclass(frozen=True)
-class NumberedKernel(Kernel):
-    model: Any
+class NumberedKernel(Layout):
+    limbs: tuple[Array, ...]  # the energies in exact integers, each (K,) int32
+    units: Units
 
     def block_size(self, num_chains: int) -> int:
-        return plain_block_size(num_chains, 1)
+        return plain_block_size(num_chains, 1, self.on_cpu)
 
     def start(self, stream: Stream, states: jax.Array | None) -> Walkers:
         if states is None:
-            states = below(self.model.num_states, *stream.words()[:2])
+            states = below(len(self.limbs[0]), *stream.words()[:2])
         return Walkers(jnp.asarray(states, jnp.int32), jnp.ones(stream.lanes, bool))
 
     def read(self, block: Walkers) -> jax.Array:
         return block.states
 
     def measure(self, block: Walkers) -> Parts:
-        limbs = self.model.levels.limbs
-        return tuple(digit for limb in limbs for digit in digits.split(at(limb, block.states)))
+        return tuple(digit for limb in self.limbs for digit in digits.split(at(limb, block.states)))
 
     def readout(self) -> Readout:
-        return Readout(0.0, self.model.levels.units.scales())
+        return Readout(0.0, self.units.scales())
+
+
+def _levels(model: Numbered) -> tuple[tuple[Array, ...], Units]:
+    fixed = to_fixed_point(model.energies, np.max)
+    return tuple(limb.astype(np.int32) for limb in fixed.limbs), Units.of(fixed.units)
+
+
+@once_per_model
+def _thresholds(model: Landscape) -> tuple[np.ndarray, np.ndarray]:
+    """The chance of the entries before each in its row, as the two words of a 64-bit fraction."""
+    # Integers wrap around, so one running sum serves all rows and loses nothing.
+    shares = np.minimum(model.chances * 2.0**64, 2.0**64 - 2048).astype(np.uint64)
+    before = shares.cumsum() - shares
+    before -= np.repeat(before[model.starts[:-1]], np.diff(model.starts))
+    # Rounding can carry the end of a row past 1.
+    rows = np.repeat(np.arange(model.num_states), np.diff(model.starts))
+    before[(model.chances.cumsum() - model.chances - rows > 0.75) & (before < 2**62)] = 2**64 - 1
+    return (before >> 32).astype(np.uint32), before.astype(np.uint32)
 
 
 @pytree
@@ -52,18 +73,28 @@ class LandscapeWalk(NumberedKernel):
     name = "landscape"
     fusable = True
 
+    starts: Array
+    targets: Array
+    thresholds: tuple[Array, Array]
+    depth: int = field(metadata=STATIC)  # how many halvings find an entry in the longest row
+
+    @staticmethod
+    def of(model: Landscape, on_cpu: bool) -> "LandscapeWalk":
+        rows = model.starts, model.targets, _thresholds(model)
+        depth = int(np.diff(model.starts).max() - 1).bit_length()
+        return LandscapeWalk("energy", on_cpu, *_levels(model), *rows, depth)
+
     def step(self, block: Walkers, beta: jax.Array, stream: Stream) -> Walkers:
-        model, old = self.model, block.states
-        high, low, *test = stream.words()
-        entry, last = at(model.starts, old), at(model.starts, old + 1) - 1
-        for power in reversed(range(model.search_depth)):
+        old, (high, low, *test) = block.states, stream.words()
+        entry, last = at(self.starts, old), at(self.starts, old + 1) - 1
+        for power in reversed(range(self.depth)):
             further = jnp.minimum(entry + 2**power, last)
-            mark_high, mark_low = (at(word, further) for word in model.thresholds)
+            mark_high, mark_low = (at(word, further) for word in self.thresholds)
             passed = (high > mark_high) | ((high == mark_high) & (low >= mark_low))
             entry = jnp.where(passed, further, entry)
-        new, (limbs, units) = at(model.targets, entry), model.levels
-        cost = units.as_float([at(limb, new) - at(limb, old) for limb in limbs])
-        made = accepts(cost, base2_rate(beta, units.root), fine_uniform(*test))
+        new = at(self.targets, entry)
+        cost = self.units.as_float([at(limb, new) - at(limb, old) for limb in self.limbs])
+        made = accepts(cost, self.units.rate(beta), fine_uniform(*test))
         return block._replace(states=jnp.where(made, new, old))
 
 
@@ -73,12 +104,19 @@ class MatrixWalk(NumberedKernel):
     name = "matrix"
     fault = "matrix_fn gave a row that is not a law (or n passed the range of int32)"
 
+    model: MarkovChain
+
+    @staticmethod
+    def of(model: MarkovChain, on_cpu: bool) -> "MatrixWalk":
+        return MatrixWalk("energy", on_cpu, *_levels(model), model)
+
     @property
     def fusable(self) -> bool:  # type: ignore[override]
         return self.model.function is None
 
     def block_size(self, num_chains: int) -> int:
-        return plain_block_size(num_chains, self.model.num_states ** (1 + self.model.with_beta))
+        values = self.model.num_states ** (1 + self.model.with_beta)
+        return plain_block_size(num_chains, values, self.on_cpu)
 
     def step(self, block: Walkers, beta: jax.Array, stream: Stream) -> Walkers:
         model, clock = self.model, stream.clock

@@ -8,7 +8,7 @@ words, halved along the first axis: entry (k, *rest) is that colour's site in ro
 import functools
 import math
 import operator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -17,8 +17,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._core import digits
-from jaxanneal._core.pytrees import STATIC, pytree
-from jaxanneal.kernels.base import GPU_UNROLL, Kernel, Parts, Readout
+from jaxanneal._core.pytrees import pytree
+from jaxanneal.kernels.base import GPU_UNROLL, Layout, Parts, Readout
 from jaxanneal.kernels.common.block_sizes import even_blocks, gpu_block_size
 from jaxanneal.kernels.common.randomness import U32, Stream
 from jaxanneal.kernels.lattice.bit_planes import bernoulli_bits, fixed_point_chances, spread, union
@@ -30,12 +30,10 @@ SPLIT_SITES = 2**22  # below this, trading edge rows costs more than a device ad
 
 @pytree
 @dataclass(frozen=True)
-class BitLattice(Kernel):
+class BitLattice(Layout):
     name = "bit-sliced lattice"
 
     model: UniformLattice
-    tracks: str | None = field(metadata=STATIC)
-    on_cpu: bool = field(metadata=STATIC)
 
     @functools.cached_property
     def tiles(self) -> tuple[int, ...]:
@@ -50,11 +48,11 @@ class BitLattice(Kernel):
         return (self.tile_shape[0] // 2, *self.tile_shape[1:])
 
     @property
-    def unroll(self) -> int:
+    def unroll(self) -> int:  # type: ignore[override]
         return 1 if self.on_cpu else GPU_UNROLL
 
     @property
-    def splits(self) -> bool:
+    def splits(self) -> bool:  # type: ignore[override]
         return self.model.num_sites >= SPLIT_SITES
 
     def block_size(self, num_chains: int) -> int:

@@ -1,21 +1,20 @@
 """What the kernels of sums of local terms share: their blocks, and an exact count of the energy."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._core import digits
-from jaxanneal._core.pytrees import STATIC
-from jaxanneal.kernels.base import Kernel, Parts, Readout, counted_parts
+from jaxanneal.kernels.base import Layout, Parts, Readout, counted_parts
 from jaxanneal.kernels.common.categorical import Candidates, below
-from jaxanneal.kernels.common.fusion import as_one_kernel, row_at
+from jaxanneal.kernels.common.fusion import as_one_kernel, at, row_at
 from jaxanneal.kernels.common.randomness import U32, Stream
-from jaxanneal.kernels.local.terms import LocalTerms, at
+from jaxanneal.kernels.local.terms import LocalTerms
 
 _ROWS_AT_ONCE = 4096  # of a start, on an accelerator
 
@@ -26,14 +25,12 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LocalKernel(Kernel):
+class LocalKernel(Layout):
     terms: LocalTerms
-    tracks: str | None = field(metadata=STATIC)
-    on_cpu: bool = field(metadata=STATIC)
 
     @property
     def fusable(self) -> bool:  # type: ignore[override]
-        return self.on_cpu and self.num_sites > 0
+        return self.num_sites > 0
 
     @property
     def num_sites(self) -> int:
@@ -56,14 +53,10 @@ class LocalKernel(Kernel):
             return Rows(values, ((values.sum(0, dtype=jnp.int32),),) if self.tracks else ())
         counts = tuple(tuple(jnp.full(stream.lanes, d) for d in limb) for limb in terms.all_zero)
         if self.num_sites:
-            counts = self.loop(LocalKernel._count_energy, counts, values, U32(self.num_sites))
+            counts = as_one_kernel(
+                LocalKernel._count_energy, self, counts, values, U32(len(values))
+            )
         return Rows(values, counts)
-
-    def loop(self, body: Callable[..., Any], carry: Any, *inputs: Any) -> Any:
-        """`body(self, carry, *inputs)`, as one function on a CPU."""
-        return (
-            as_one_kernel(body, self, carry, *inputs) if self.on_cpu else body(self, carry, *inputs)
-        )
 
     def _count_energy(self, counts: tuple, values: jax.Array, num_rows: jax.Array) -> tuple:
         """Adds the changes on the way from all zeros to `values`, one row after another."""
@@ -100,10 +93,7 @@ class LocalKernel(Kernel):
         )
 
     def read(self, block: Rows) -> jax.Array:
-        return self.in_users_terms(block.values)
-
-    def in_users_terms(self, values: jax.Array) -> jax.Array:
-        values = values if self.terms.rows is None else at(values, self.terms.rows)
+        values = block.values if self.terms.rows is None else at(block.values, self.terms.rows)
         values = 2 * values - 1 if self.terms.spins else values
         return values.reshape(*self.terms.shape, values.shape[-1])
 

@@ -1,4 +1,4 @@
-"""Quadratic models and uniform lattices as local terms, for steps at single sites."""
+"""The kinds of local term."""
 
 import math
 from collections.abc import Sequence
@@ -7,14 +7,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from jaxanneal._core import checks, digits, limits
 from jaxanneal._core.pytrees import STATIC, pytree
-from jaxanneal.kernels.common.units import Units
-from jaxanneal.kernels.local.terms import Costs, Family, LocalTerms, Lookup, RowClass, Slotted, at
-from jaxanneal.models.binary.lattice import UniformLattice
-from jaxanneal.models.binary.quadratic import Quadratic
+from jaxanneal.kernels.common.fusion import at
+from jaxanneal.kernels.local.terms import Costs, Family, Lookup, Slotted
 
 
 @pytree
@@ -55,24 +51,52 @@ class Bonds(Family):
         return [[4 * c * (ups - len(self.shape)), 2 * c] for c in candidates]
 
 
-def local_terms(model: Quadratic | UniformLattice) -> LocalTerms:
-    """The terms of a model that may be traced."""
-    if isinstance(model, UniformLattice):
-        size = checks.integer(
-            "the number of sites, for Metropolis,", model.num_sites, 1, limits.SITES
-        )
-        xp: Any = jnp if checks.is_traced(model.coupling) else np
-        units = Units.of(-xp.array([model.coupling, model.field]))
-        counts = np.array([digits.split(len(model.shape) * size), digits.split(-size)], np.int32)
-        return LocalTerms(
-            (Bonds(model.shape),), units, counts, None, None, None, 2, model.shape, True
-        )
-    tables, graph = model.tables, model.tables.graph
-    family = Products(graph.starts, graph.others, tables.weights, tables.biases, 1 + tables.spins)
-    units = Units(tables.units, tables.root_unit, tables.ratios, tables.offset)
-    xp = jnp if checks.is_traced(tables.all_down) else np
-    padding = (0, len(tables.weights) - 1), (0, 2 - len(tables.all_down))
-    counts = xp.pad(tables.all_down[None], padding)
-    classes = tuple(RowClass(start, stop, (groups,)) for start, stop, groups in graph.buckets)
-    layout = graph.sites, graph.rows, None, 2, model.shape
-    return LocalTerms((family,), units, counts, *layout, tables.spins, classes)
+@pytree
+@dataclass(frozen=True)
+class Agreements(Slotted):
+    """Of a Potts model. A slot is a group of neighbours."""
+
+    weights: tuple[Any, ...]  # per limb, like `others`, in a type that holds the sum of a row
+
+    def slot_costs(self, slot: Any, others: list[jax.Array], candidates: Sequence[Any]) -> Costs:
+        def total(weights: jax.Array, candidate: Any) -> Any:
+            pairs = zip(weights, others, strict=True)
+            return sum(jnp.where(other == candidate, weight, 0) for weight, other in pairs)
+
+        return [[total(at(limb, slot), c) for limb in self.weights] for c in candidates]
+
+
+@pytree
+@dataclass(frozen=True)
+class Fields(Family):
+    entries: tuple[Any, ...]  # per limb, (n, q)
+
+    def costs(self, row: Any, value_at: Lookup, candidates: Sequence[Any], trips: Any) -> Costs:
+        return [[at(at(limb, row), c) for limb in self.entries] for c in candidates]
+
+
+@pytree
+@dataclass(frozen=True)
+class Parities(Slotted):
+    """A weight that counts where an odd number of binary sites are 1."""
+
+    weights: tuple[Any, ...]  # per limb, (slots,)
+
+    def slot_costs(self, slot: Any, others: list[jax.Array], candidates: Sequence[Any]) -> Costs:
+        weights = [at(limb, slot) for limb in self.weights]
+        return [[w * ((sum(others) + c) & 1).astype(w.dtype) for w in weights] for c in candidates]
+
+
+@pytree
+@dataclass(frozen=True)
+class Lookups(Slotted):
+    """A table for each term, with an entry for each choice of its sites' values."""
+
+    bases: Any  # (slots,) where the term's table begins
+    strides: Any  # (slots, 1 + width) of the row itself, then of the others
+    entries: tuple[Any, ...]  # per limb
+
+    def slot_costs(self, slot: Any, others: list[jax.Array], candidates: Sequence[Any]) -> Costs:
+        own, *strides = at(self.strides, slot)
+        index = at(self.bases, slot) + sum(s * x for s, x in zip(strides, others, strict=True))
+        return [[at(limb, index + own * c) for limb in self.entries] for c in candidates]

@@ -12,10 +12,9 @@ from jax import lax
 
 from jaxanneal._core.pytrees import pytree
 from jaxanneal.kernels.common.block_sizes import cpu_block_size, gpu_block_size
-from jaxanneal.kernels.common.fusion import row_at, set_row
+from jaxanneal.kernels.common.fusion import as_one_kernel, row_at, set_row
 from jaxanneal.kernels.common.randomness import U32, Stream, SweepNoise
 from jaxanneal.kernels.local.base import LocalKernel, Rows
-from jaxanneal.kernels.quadratic.rules import base2_rate
 
 
 @pytree
@@ -34,10 +33,10 @@ class LocalGibbs(LocalKernel):
         return 1 if num_chains < 4 else cpu_block_size(num_chains, widest, pad=True)
 
     def step(self, block: Rows, beta: jax.Array, stream: Stream) -> Rows:
-        heat = SweepNoise.draw(stream), base2_rate(beta, self.terms.units.root)
+        heat = SweepNoise.draw(stream), self.terms.units.rate(beta)
         if self.terms.classes or not self.num_sites:
             return self._class_by_class(block, heat)
-        return self.loop(LocalGibbs._row_by_row, block, heat, U32(self.num_sites))
+        return as_one_kernel(LocalGibbs._row_by_row, self, block, heat, U32(self.num_sites))
 
     def _row_by_row(self, block: Rows, heat: tuple, num_rows: jax.Array) -> Rows:
         def visit(row: jax.Array, carry: tuple) -> tuple:

@@ -10,13 +10,12 @@ from jax import lax
 from jaxanneal._core.pytrees import pytree
 from jaxanneal.kernels.common.block_sizes import NARROWEST, cpu_block_size, gpu_block_size
 from jaxanneal.kernels.common.categorical import SiteProposal, accepts
-from jaxanneal.kernels.common.fusion import row_at, set_row
+from jaxanneal.kernels.common.fusion import as_one_kernel, row_at, set_row
 from jaxanneal.kernels.common.randomness import U32, Stream
 from jaxanneal.kernels.local.base import LocalKernel, Rows
-from jaxanneal.kernels.quadratic.rules import base2_rate
 
 
-class Move(NamedTuple):
+class Change(NamedTuple):
     """What each chain does in a step. After a rejection, `new` is `old`."""
 
     row: jax.Array
@@ -41,15 +40,15 @@ class SingleSite(LocalKernel):
     def step(self, block: Rows, beta: jax.Array, stream: Stream) -> Rows:
         if not self.num_sites:
             return block
-        return self.loop(SingleSite._step, block, beta, stream, U32(stream.lanes))
+        return as_one_kernel(SingleSite._step, self, block, beta, stream, U32(stream.lanes))
 
     def _step(self, block: Rows, beta: jax.Array, stream: Stream, lanes: jax.Array) -> Rows:
         move = self.move(block, beta, stream, lanes)
         return Rows(self.write(block.values, move.row, move.new, lanes), move.counts)
 
-    def move(self, block: Rows, beta: jax.Array, stream: Stream, lanes: jax.Array) -> Move:
+    def move(self, block: Rows, beta: jax.Array, stream: Stream, lanes: jax.Array) -> Change:
         terms = self.terms
-        proposal = SiteProposal.draw(stream, self.num_sites, terms.most_values)
+        proposal = SiteProposal.draw(stream, self.num_sites, terms.most_values, self.on_cpu)
         row = proposal.site
         old = self.fetch(block.values, row)
         new = proposal.other_value(old, terms.size_at(row))
@@ -58,11 +57,11 @@ class SingleSite(LocalKernel):
             return terms.change(row, lambda other: _entry(block.values, other, lane), old, new)
 
         limbs = self._each_chain(change, lanes, row, old, new)
-        made = accepts(
-            terms.units.as_float(limbs), base2_rate(beta, terms.units.root), proposal.uniform
-        )
+        made = accepts(terms.units.as_float(limbs), terms.units.rate(beta), proposal.uniform)
         new, limbs = jnp.where(made, new, old), [jnp.where(made, limb, 0) for limb in limbs]
-        return Move(row, old, new, self.recount(block.counts, self.tracked_change(limbs, old, new)))
+        return Change(
+            row, old, new, self.recount(block.counts, self.tracked_change(limbs, old, new))
+        )
 
     def fetch(self, array: jax.Array, row: jax.Array) -> jax.Array:
         """Each chain's entry in its own row."""

@@ -15,22 +15,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._core import digits
 from jaxanneal._core.pytrees import STATIC, pytree
-from jaxanneal.kernels.common.fixed_point import FixedPoint
+from jaxanneal.kernels.common.fusion import at
 from jaxanneal.kernels.common.units import Units
 
 _UNROLLED_SLOTS = 4
 
 Lookup = Callable[[Any], jax.Array]  # the values at a row, in one chain or in many
 Costs = list[list[jax.Array]]  # by candidate, then by limb
-
-
-def at(array: Any, index: Any) -> jax.Array:
-    """`array[index]`, for an index that may be traced and is never negative."""
-    if jnp.ndim(index):
-        return jnp.asarray(array).at[index].get(mode="clip", wrap_negative_indices=False)
-    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 
 class Family(ABC):
@@ -117,8 +109,3 @@ class LocalTerms:
     def change(self, row: Any, value_at: Lookup, old: Any, new: Any) -> list[jax.Array]:
         """Each limb's change when `row` goes from `old` to `new`."""
         return jax.tree.map(jnp.subtract, *self.costs(row, value_at, [new, old], self.trips))
-
-
-def counts_at_zero(fixed: FixedPoint, present: Any) -> np.ndarray:
-    """`all_zero`, from which of the weights count when every row is 0."""
-    return np.array([digits.split(int(limb[present].sum())) for limb in fixed.limbs], np.int32)

@@ -7,7 +7,7 @@ fits the `Kernel` protocol, with the rate of flattening in the place of β.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +15,13 @@ import numpy as np
 import scipy.sparse
 from jax import lax
 
-from jaxanneal._core.pytrees import STATIC, pytree
-from jaxanneal.kernels.base import Kernel, Parts, Readout
+from jaxanneal._core.pytrees import STATIC, Array, pytree
+from jaxanneal.kernels.base import Kernel, Layout, Parts, Readout, Request
 from jaxanneal.kernels.common.neighbours import round_up_size
 from jaxanneal.kernels.common.randomness import Stream, SweepNoise
+from jaxanneal.kernels.quadratic.layouts import OfQuadratic
+from jaxanneal.models.base import Model
+from jaxanneal.models.binary.quadratic import SPINS, Quadratic
 
 _LAG = 0.2
 _LEVELS = 127  # products of bytes are fast, and exact in any order of summation
@@ -33,17 +36,18 @@ class Particles(NamedTuple):
 
 @pytree
 @dataclass(frozen=True)
-class Bifurcation(Kernel):
+class MatrixSteps(Layout):
     name = "simulated bifurcation"
 
-    matrix: Any  # (n, n) int8
-    linear: Any  # (n, 1) in the same units
-    coupling: Any
-    time_step: Any
+    matrix: Array  # (n, n) int8
+    linear: Array  # (n, 1) in the same units
+    coupling: np.float32
+    time_step: np.float32
+    size: np.int32  # without the spare sites
     spins: bool = field(metadata=STATIC)
 
     @staticmethod
-    def of(couplings: scipy.sparse.csr_array, spins: bool) -> "Bifurcation":
+    def of(couplings: scipy.sparse.csr_array, spins: bool, on_cpu: bool) -> "MatrixSteps":
         """The kernel of `spin_couplings`, with a time step that its spectrum keeps stable."""
         from scipy.sparse.linalg import eigsh
 
@@ -56,18 +60,23 @@ class Bifurcation(Kernel):
         lowest, highest = (float(f"{end:.2g}") for end in np.sort(ends))
         padding = round_up_size(size) - size
         linear = np.clip(couplings[[size]].toarray().T[:-1] / unit, -1e15, 1e15)
-        return Bifurcation(
+        return MatrixSteps(
+            "energy",
+            on_cpu,
             np.pad(matrix.astype(np.int8), (0, padding)),
             np.pad(linear.astype(np.float32), ((0, padding), (0, 0))),
             np.float32(-1 / lowest),
             np.float32(1.25 * np.sqrt(2 / (1 - highest / lowest))),
+            np.int32(size),
             spins,
         )
 
     def block_size(self, num_chains: int) -> int:
         return num_chains
 
-    def start(self, stream: Stream, states: Any | None) -> Particles:
+    def start(self, stream: Stream, states: Particles | jax.Array | None) -> Particles:
+        if isinstance(states, Particles):  # a state of spins says nothing of momenta
+            return states
         rows = jnp.arange(len(self.matrix), dtype=jnp.uint32)[:, None]
         positions = SweepNoise.draw(stream).uniform(rows) * (0.2 / 2**31) - 0.1
         unknown = jnp.full(stream.lanes, 1e30, jnp.float32)
@@ -90,11 +99,32 @@ class Bifurcation(Kernel):
         up = (block.positions > 0).astype(jnp.int8)
         return 2 * up - 1 if self.spins else up
 
+    def saved(self, block: Particles) -> Particles:
+        return block
+
+    def unpadded(self, states: np.ndarray) -> np.ndarray:
+        return states[..., : int(self.size)] if states.dtype == np.int8 else states
+
+    def padded(self, states: np.ndarray) -> np.ndarray:
+        spare = (len(self.matrix) - int(self.size)) * (states.dtype == np.int8)
+        return np.pad(states, [(0, 0)] * (states.ndim - 1) + [(0, spare)])
+
     def measure(self, block: Particles) -> Parts:
         return (block.energy,)
 
     def readout(self) -> Readout:
         return Readout(0.0, (1.0,))
+
+
+@dataclass(frozen=True)
+class Bifurcation(OfQuadratic):
+    name = "simulated bifurcation"
+
+    couplings: scipy.sparse.csr_array
+
+    def layout(self, model: Model, request: Request) -> Kernel:
+        assert isinstance(model, Quadratic)
+        return MatrixSteps.of(self.couplings, model.values == SPINS, request.target.on_cpu)
 
 
 def step_seconds(size: int) -> float:

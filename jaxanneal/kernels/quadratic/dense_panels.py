@@ -28,7 +28,7 @@ class DensePanels(QuadraticSweep):
     matrices: tuple[jax.Array, ...]  # per limb, (n, n)
 
     @property
-    def unroll(self) -> int:
+    def unroll(self) -> int:  # type: ignore[override]
         return GPU_UNROLL if self.num_sites <= PANEL // 2 else 1
 
     def block_size(self, num_chains: int) -> int:

@@ -7,16 +7,15 @@ That is much cheaper than drawing afresh. Chains then share numbers, and chances
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._core.pytrees import pytree
+from jaxanneal._core.pytrees import Array, pytree
 from jaxanneal.kernels.common.randomness import U32, Stream
-from jaxanneal.kernels.quadratic.rules import base2_rate
 from jaxanneal.kernels.quadratic.site_loop import SiteLoop
 
 _BITS = 13  # the table must stay in the fastest cache
@@ -46,8 +45,8 @@ class TabulatedMetropolis(NamedTuple):
 @pytree
 @dataclass(frozen=True)
 class QuickSweep(SiteLoop):
-    table: Any  # from `allowances`
+    table: Array  # from `allowances`
 
     def rule_at(self, beta: jax.Array, stream: Stream) -> TabulatedMetropolis:
-        rate = base2_rate(beta, self.tables.root_unit)
+        rate = self.tables.units.rate(beta)
         return TabulatedMetropolis(self.table, stream.words()[0][0], rate)

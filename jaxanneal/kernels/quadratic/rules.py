@@ -1,37 +1,13 @@
 """What one binary site does, given its field: the cost of raising it, in the model's units."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
+from jaxanneal.kernels.common.categorical import exp2
 from jaxanneal.kernels.common.randomness import SweepNoise
-
-# The minimax polynomial for 2^x on [-1/2, 1/2], highest power first, to float32's precision.
-_EXP2 = (1.3276472e-3, 9.6755413e-3, 5.5507133e-2, 0.24022120, 0.69314697, 1.00000007)
-_ROUNDER = 1.5 * 2**23  # adding this leaves a float32's nearest integer in its low bits
-
-
-def exp2(x: jax.Array) -> jax.Array:
-    """2^x for x ≥ −96, capped at 2^96. It skips the cases that `jnp.exp` spends its time on."""
-    x = jnp.where(x < 96, x, np.float32(96))
-    whole = lax.bitcast_convert_type(x + _ROUNDER, jnp.int32)
-    fraction = x - (whole - np.float32(_ROUNDER).view(np.int32)).astype(jnp.float32)
-    power: Any = _EXP2[0]
-    for coefficient in _EXP2[1:]:
-        power = power * fraction + coefficient
-    scaled = lax.bitcast_convert_type(power, jnp.int32) + (whole << 23)
-    return lax.bitcast_convert_type(scaled, jnp.float32)
-
-
-def base2_rate(beta: jax.Array, root_unit: Any) -> jax.Array:
-    """β per unit of energy, in base 2, where the unit is `root_unit` squared."""
-    root = jnp.asarray(root_unit, jnp.float32)
-    # The barrier stops XLA from multiplying the roots first. The cap makes ∞ · 0 a tie.
-    rate = lax.optimization_barrier(beta * root) * (root * np.float32(np.log2(np.e)))
-    return jnp.minimum(rate, 1e30)
 
 
 class HeatBath(NamedTuple):

@@ -6,7 +6,7 @@ of `Tables` in turn. They use the same random number at the same site, so they f
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
@@ -15,9 +15,9 @@ import numpy as np
 
 from jaxanneal._core import digits
 from jaxanneal._core.pytrees import STATIC
-from jaxanneal.kernels.base import Kernel, Parts, Readout, counted_parts
+from jaxanneal.kernels.base import Layout, Parts, Readout, counted_parts
 from jaxanneal.kernels.common.randomness import Stream, SweepNoise
-from jaxanneal.kernels.quadratic.rules import Forced, HeatBath, Metropolis, Rule, base2_rate
+from jaxanneal.kernels.quadratic.rules import Forced, HeatBath, Metropolis, Rule
 from jaxanneal.kernels.quadratic.tables import Tables
 
 
@@ -28,9 +28,8 @@ class Spins(NamedTuple):
 
 
 @dataclass(frozen=True)
-class QuadraticSweep(Kernel):
+class QuadraticSweep(Layout):
     tables: Tables
-    tracks: str | None = field(metadata=STATIC)
     shape: tuple[int, ...] = field(metadata=STATIC)
     # Metropolis flips find minima sooner, but a step is then not the sweep that the laws cover.
     metropolis: bool = field(default=False, kw_only=True, metadata=STATIC)
@@ -71,7 +70,7 @@ class QuadraticSweep(Kernel):
 
     def rule_at(self, beta: jax.Array, stream: Stream) -> Any:
         rule = Metropolis if self.metropolis else HeatBath
-        return rule(SweepNoise.draw(stream), base2_rate(beta, self.tables.root_unit))
+        return rule(SweepNoise.draw(stream), self.tables.units.rate(beta))
 
     def fields(self, sums: Sequence[Any], biases: Sequence[Any]) -> list[jax.Array]:
         """Each limb's field, from its sums over the neighbours that are up."""
@@ -84,7 +83,7 @@ class QuadraticSweep(Kernel):
         """The new masks of the sites at `row`, whose masks were `old`."""
         field = fields[0].astype(jnp.float32)
         if len(fields) > 1:
-            field += fields[1].astype(jnp.float32) * jnp.float32(self.tables.ratios[1])
+            field += fields[1].astype(jnp.float32) * jnp.float32(self.tables.units.ratios[1])
         return -rule.goes_up(row, field, old != 0).astype(jnp.int8)
 
     def recount(
@@ -106,13 +105,18 @@ class QuadraticSweep(Kernel):
     def readout(self) -> Readout:
         if self.tracks == "magnetization":
             return Readout(0.0, (1 / max(self.num_sites, 1),))
-        places = digits.place_values(len(self.tables.all_down)).tolist()
-        return Readout(self.tables.offset, tuple(u * p for u in self.tables.units for p in places))
+        units = self.tables.units
+        return Readout(units.offset, units.scales(len(self.tables.all_down)))
 
+    def padded(self, states: np.ndarray) -> np.ndarray:
+        if not self.tables.graph.padded:
+            return states
+        wide = np.zeros((*states.shape[:-1], self.num_sites), np.int8)
+        wide[..., : states.shape[-1]] = states
+        return wide
 
-def without_buckets(tables: Tables) -> Tables:
-    """`tables` for a kernel that needs no buckets, so that like graphs share its compilation."""
-    return replace(tables, graph=replace(tables.graph, buckets=()))
+    def unpadded(self, states: np.ndarray) -> np.ndarray:
+        return states[..., : int(self.num_rows)] if self.tables.graph.padded else states
 
 
 def masked_sum(weights: Sequence[jax.Array], masks: Sequence[jax.Array]) -> jax.Array:

@@ -1,4 +1,4 @@
-"""A quadratic model in integers, as the Gibbs kernels read it.
+"""A quadratic model in integers, as its kernels read it.
 
 With x_j = 1 where row j is up, raising row i changes the energy by `units · field`, limb by limb:
 
@@ -6,133 +6,95 @@ With x_j = 1 where row j is up, raising row i changes the energy by `units · fi
 """
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
+import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._core import digits
-from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal._core import checks, digits
+from jaxanneal._core.pytrees import STATIC, Array, pytree
+from jaxanneal.kernels.common import neighbours
 from jaxanneal.kernels.common.fixed_point import FixedPoint, narrowest_integer, to_fixed_point
-from jaxanneal.kernels.common.neighbours import (
-    FEWEST_ROWS,
-    FEWEST_SLOTS,
-    Neighbours,
-    group_size,
-    lay_out,
-    lay_out_matrix,
-)
+from jaxanneal.kernels.common.neighbours import FEWEST_ROWS, FEWEST_SLOTS, Neighbours, group_size
+from jaxanneal.kernels.common.units import Units, once_per_model
+from jaxanneal.models.binary.quadratic import SPINS, Quadratic
 
-if TYPE_CHECKING:
-    from jaxanneal.models.binary.quadratic import Quadratic
+_WORD = np.dtype(np.int32)
 
 
 @pytree
 @dataclass(frozen=True)
 class Tables:
     graph: Neighbours
-    weights: tuple[np.ndarray, ...]  # per limb, like `graph.others`; a group's sum fits their type
-    biases: tuple[np.ndarray, ...]  # per limb, (n,) int32
-    units: np.ndarray  # (limbs,) float64
-    root_unit: np.float64  # √units[0], which float32 holds at any scale that β can matter at
-    ratios: np.ndarray  # units / units[0]
-    all_down: np.ndarray  # the digits of the first limb's energy count when every site is down
-    offset: np.float64  # what the counts leave out of the energy
+    weights: tuple[Array, ...]  # per limb, like `graph.others`; a group's sum fits their type
+    biases: tuple[Array, ...]  # per limb, (n,) int32
+    units: Units  # its offset is what the counts leave out of the energy
+    all_down: Array  # the digits of the first limb's energy count when every site is down
     spins: bool = field(metadata=STATIC)
     row_type: np.dtype = field(metadata=STATIC)  # holds the sum over any row
 
 
-def build_tables(
-    linear: np.ndarray,
-    pairs: np.ndarray,
-    weights: np.ndarray,
-    offset: float,
-    spins: bool,
-    colours: np.ndarray | None,
-    padded: bool = False,
-) -> Tables:
-    """The tables of U = offset + Σ linear_i v_i + Σ weights_ij v_i v_j, for spins or for bits.
+@once_per_model
+def tables_of(model: Quadratic) -> Tables:
+    return build_tables(model, model.colours)
 
-    `padded` tables come in a few sizes and types; see `padded_tables`, and without `colours`,
-    `matrix_tables`.
+
+def build_tables(model: Quadratic, colours: np.ndarray | None, padded: bool = False) -> Tables:
+    """The tables for a sweep of these classes in turn.
+
+    `padded` tables come in a few sizes and types, so that many models share a compiled program.
+    They end in spare sites that no sweep visits, and serve the site loop and the flip loop.
+    Without `colours` they are also those of the whole matrix, in the order of the labels, for the
+    flip loop alone: it then tells a whole group of sites of a flip at once.
     """
-    num_sites, low, high = len(linear), pairs[:, 0], pairs[:, 1]
+    size, pairs, spins = model.num_sites, model.pairs, model.values == SPINS
+    traced = checks.is_traced(model.linear) or checks.is_traced(model.weights)
+    xp, (low, high) = jnp if traced else np, pairs.T
 
-    def row_sums(values: np.ndarray | None) -> np.ndarray:
-        return np.bincount(low, values, num_sites) + np.bincount(high, values, num_sites)
+    def row_sums(values: Array | None) -> Array:
+        if checks.is_traced(values):
+            return jnp.zeros(size, _WORD).at[pairs].add(jnp.asarray(values)[:, None])
+        return np.bincount(low, values, size) + np.bincount(high, values, size)
 
     def reach(magnitudes: np.ndarray) -> float:
-        largest = (magnitudes[:num_sites] + row_sums(magnitudes[num_sites:])).max(initial=0)
+        largest = (magnitudes[:size] + row_sums(magnitudes[size:])).max(initial=0)
         # Beyond 2^22 sites it is the total energy, in two digits, that runs out of room first.
         return max(largest, magnitudes.sum() / 2**22)
 
-    fixed = to_fixed_point(np.concatenate([linear, weights]), reach)
-    small = (
-        num_sites <= FEWEST_ROWS
-        if colours is None
-        else 2 * len(pairs) + 3 * num_sites <= FEWEST_SLOTS
-    )
-    if padded and small:
-        group, weight_type, row_type = 4, np.dtype(np.int32), np.dtype(np.int32)
+    fixed = to_fixed_point(xp.concatenate([model.linear, model.weights]), reach)
+    small = size <= FEWEST_ROWS if colours is None else 2 * len(pairs) + 3 * size <= FEWEST_SLOTS
+    if traced or (padded and small):
+        group, weight_type, row_type = group_size(size, len(pairs)) if traced else 4, _WORD, _WORD
     else:
-        group, weight_type, row_type = _narrowest(fixed, row_sums(None))
+        group, weight_type, row_type = _narrowest(fixed, np.asarray(row_sums(None)))
     graph, edges = (
-        lay_out_matrix(num_sites, pairs)
+        neighbours.lay_out_matrix(size, pairs)
         if colours is None
-        else lay_out(pairs, colours, group, padded)
+        else neighbours.lay_out(pairs, colours, group, padded)
     )
 
-    limb_weights, biases = [], []
+    weights, biases, spare = [], [], np.zeros(len(graph.sites) - size)
     for limb in fixed.limbs:
-        by_edge = np.zeros(len(pairs) + 1, weight_type)
-        by_edge[:-1] = limb[num_sites:]
-        limb_weights.append(by_edge[edges])
-        bias = limb[:num_sites] - row_sums(limb[num_sites:]) if spins else limb[:num_sites]
-        biases.append(np.zeros(len(graph.sites), np.int32))
-        biases[-1][:num_sites] = bias.take(graph.sites[:num_sites])
+        weights.append(_joined(limb[size:], np.zeros(1), weight_type)[edges])
+        bias = limb[:size] - row_sums(limb[size:]) if spins else limb[:size]
+        biases.append(_joined(bias[graph.sites[:size]], spare, _WORD))
 
-    # Counting from the true energy keeps a float32 reading accurate where large terms cancel.
     units = fixed.units * (2 if spins else 1)
-    unit, span = float(units[0]), float(np.abs(fixed.limbs[0]).sum())
-    down = offset + (float(weights.sum() - linear.sum()) if spins else 0.0)
-    down_count = round(min(max(down, -span * unit), span * unit) / unit)
-    num_digits = 1 if len(units) == 1 and 2 * span < digits.BASE and not padded else 2
-    return Tables(
-        graph=graph,
-        weights=tuple(limb_weights),
-        biases=tuple(biases),
-        units=units,
-        root_unit=np.float64(min(max(unit**0.5, 1e-37), 1e37)),
-        ratios=units / unit,
-        all_down=np.array(digits.split(down_count, num_digits), np.int32),
-        offset=np.float64(down - down_count * unit),
-        spins=spins,
-        row_type=row_type,
-    )
+    down = model.offset + (model.weights.sum() - model.linear.sum() if spins else 0.0)
+    count, num_digits = 0, 2
+    if not traced and not checks.is_traced(down):
+        # Counting from the true energy keeps a float32 reading accurate where large terms cancel.
+        unit, span = float(units[0]), float(np.abs(fixed.limbs[0]).sum())
+        count = round(min(max(down, -span * unit), span * unit) / unit)
+        num_digits = 1 if len(units) == 1 and 2 * span < digits.BASE and not padded else 2
+    all_down = np.array(digits.split(count, num_digits), _WORD)
+    worth = Units.of(units, down - count * units[0])
+    return Tables(graph, tuple(weights), tuple(biases), worth, all_down, spins, row_type)
 
 
-def padded_tables(model: "Quadratic", colours: np.ndarray | None = None) -> Tables:
-    """Tables in one of a few sizes and types, so that many models share a compiled program.
-
-    They serve the site loop and the flip loop, tracking the energy or nothing. The kernel's states
-    have `len(tables.graph.sites)` sites: the model's own, and then spare ones that no sweep visits.
-    `colours` replaces the model's own classes, and so its order of sweeping.
-    """
-    return _of_model(model, model.colours if colours is None else colours)
-
-
-def matrix_tables(model: "Quadratic") -> Tables:
-    """Padded tables whose rows are those of the whole matrix, in the order of the labels.
-
-    They serve only the flip loop, which then tells a whole group of sites of a flip at once.
-    """
-    return _of_model(model, None)
-
-
-def _of_model(model: "Quadratic", colours: np.ndarray | None) -> Tables:
-    spins = model.values[0] == -1
-    return build_tables(
-        model.linear, model.pairs, model.weights, model.offset, spins, colours, True
-    )
+def _joined(whole: Array, zeros: np.ndarray, dtype: np.dtype) -> Array:
+    if checks.is_traced(whole):
+        return jnp.concatenate([whole, zeros.astype(dtype)])
+    return np.concatenate([whole, zeros], dtype=dtype, casting="unsafe")
 
 
 def _narrowest(fixed: FixedPoint, degrees: np.ndarray) -> tuple[int, np.dtype, np.dtype]:

@@ -10,7 +10,7 @@ Nothing depends on where the list of a tour starts or which way it runs.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -19,8 +19,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._core import sums
-from jaxanneal._core.pytrees import STATIC, pytree
-from jaxanneal.kernels.base import Kernel, Parts, Readout
+from jaxanneal._core.pytrees import pytree
+from jaxanneal.kernels.base import Layout, Parts, Readout
 from jaxanneal.kernels.common.block_sizes import even_blocks, gpu_block_size
 from jaxanneal.kernels.common.fusion import as_one_kernel, row_at, set_row
 from jaxanneal.kernels.common.high_product import high_product
@@ -44,7 +44,7 @@ class Proposals(NamedTuple):
     allowances: jax.Array  # the most that β · ΔU may be, if that neighbour is a near one
 
 
-class Move(NamedTuple):
+class Reversal(NamedTuple):
     cuts: tuple[jax.Array, jax.Array]  # the legs that leave these places are replaced
     dropped: jax.Array
     slack: jax.Array  # what is left of the allowance
@@ -52,17 +52,15 @@ class Move(NamedTuple):
 
 @pytree
 @dataclass(frozen=True)
-class TwoOpt(Kernel):
+class TwoOpt(Layout):
     name = "2-opt"
     fusable = True
 
     road_map: RoadMap
-    tracks: str | None = field(metadata=STATIC)
-    on_cpu: bool = field(metadata=STATIC)
 
     @property
     def size(self) -> int:
-        return self.road_map.num_cities
+        return self.road_map.nearest.shape[1]
 
     @property
     def near_bonus(self) -> float:
@@ -85,8 +83,7 @@ class TwoOpt(Kernel):
     def step(self, block: Tours, beta: jax.Array, stream: Stream) -> Tours:
         if self.size < 4:  # there is only one round trip
             return block
-        root = jnp.asarray(self.road_map.root_unit, jnp.float32)
-        rate = jnp.minimum(lax.optimization_barrier(beta * root) * root, 1e30)  # ∞ · 0 is a tie
+        rate = self.road_map.units.rate(beta, math.e)
         inputs = SweepNoise.draw(stream), jnp.broadcast_to(rate, stream.lanes)
         if self.on_cpu:
             return as_one_kernel(TwoOpt._in_turn, self, block, inputs, U32(stream.lanes))
@@ -105,7 +102,7 @@ class TwoOpt(Kernel):
         return block.length
 
     def readout(self) -> Readout:
-        return Readout(0.0, (self.road_map.unit,) * 2)
+        return Readout(0.0, self.road_map.units.scales(1) * 2)
 
     def _in_turn(self, block: Tours, inputs: Any, lanes: jax.Array) -> Tours:
         def one_chain(lane: jax.Array, block: Tours) -> Tours:
@@ -160,7 +157,7 @@ class TwoOpt(Kernel):
 
     def _move(
         self, city: jax.Array, cities: jax.Array, places: jax.Array, drawn: Proposals, rate: Any
-    ) -> Move:
+    ) -> Reversal:
         city = jnp.minimum(city, self.size - 1)
         partner, side, allowance = (row_at(column, city) for column in drawn)
         here, there = row_at(places, city), row_at(places, partner)
@@ -173,7 +170,7 @@ class TwoOpt(Kernel):
         change += distance(dropped, freed) - distance(partner, freed)
         slack = jnp.where((partner == after) | (partner == before), -1, allowance - rate * change)
         one, other = (jnp.where(forward, at, self._next(at, False)) for at in (here, there))
-        return Move((one, other), dropped, slack)
+        return Reversal((one, other), dropped, slack)
 
     def _reverse(
         self, cities: jax.Array, places: jax.Array, cuts: tuple, accepted: jax.Array

@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse
 
 from jaxanneal._core import checks
-from jaxanneal.kernels.common.units import check_total
 from jaxanneal.models.binary.polynomial import Polynomial, has_higher_order, polynomial
 from jaxanneal.models.binary.quadratic import BITS, SPINS, Quadratic
 from jaxanneal.models.inputs import frames, graphs, terms
@@ -129,7 +128,7 @@ def from_couplings(
     """The model of finite entries that may repeat and lie on the diagonal."""
     labels, offset = couplings.labels, checks.number("offset", offset)
     linear = np.zeros(len(labels)) if linear is None else linear
-    check_total(offset, linear, couplings.weights)
+    checks.total_weight(offset, linear, couplings.weights)
     pairs, weights, diagonal = terms.merge_pairs(len(labels), couplings.pairs, couplings.weights)
     if values == SPINS:
         offset += float(diagonal.sum())

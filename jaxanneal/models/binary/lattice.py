@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks, limits
 from jaxanneal._core.pytrees import STATIC, pytree
-from jaxanneal.kernels.common.units import check_total
 from jaxanneal.models.base import BinaryModel
 from jaxanneal.models.binary.quadratic import SPINS, Quadratic
 from jaxanneal.models.colouring import colour_lattice
@@ -88,7 +86,7 @@ def _with_edges(
 ) -> Quadratic:
     size = math.prod(shape)
     terms.check_size(size, size * len(shape))
-    check_total(*(np.broadcast_to(x, x.shape or shape) for x in (fields, *bonds)))
+    checks.total_weight(*(np.broadcast_to(x, x.shape or shape) for x in (fields, *bonds)))
     # Each site's bonds to later sites, nearest first, so that the list needs no sorting.
     reaches, offset = [], 0.0
     for axis, side in reversed(list(enumerate(shape))):
@@ -164,7 +162,7 @@ class UniformLattice(BinaryModel):
 
     def energy(self, state: Any) -> Any:
         spins = self.check_states("state", state)
-        xp: Any = jnp if checks.is_traced(spins) else np
+        xp = checks.array_module(spins)
         axes = tuple(range(-len(self.shape), 0))
         aligned = sum((spins * xp.roll(spins, 1, axis)).sum(axes) for axis in axes)
         return -self.coupling * aligned - self.field * spins.sum(axes)

@@ -3,17 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxanneal._core import checks, limits, text
-from jaxanneal.kernels.common.units import Units, check_total
-from jaxanneal.kernels.local import hyperedges
-from jaxanneal.kernels.local.terms import LocalTerms, counts_at_zero
 from jaxanneal.models.base import BinaryModel
 from jaxanneal.models.binary.quadratic import SPINS
 from jaxanneal.models.inputs import terms
@@ -42,7 +37,7 @@ def polynomial(h: Any, J: Mapping, offset: float, order: Iterable[Hashable] | No
         raise ValueError(f"h has the sites 0 to {len(known) - 1}, but J names {stranger!r}")
     weights = np.concatenate([terms.dict_values("h", h), terms.dict_values("J", J)])
     offset = checks.number("offset", offset)
-    check_total(weights, offset)
+    checks.total_weight(weights, offset)
 
     position = {label: site for site, label in enumerate(labels)}
     by_arity: dict[int, dict[tuple[int, ...], float]] = defaultdict(lambda: defaultdict(float))
@@ -62,15 +57,14 @@ def polynomial(h: Any, J: Mapping, offset: float, order: Iterable[Hashable] | No
     )
 
 
-@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
 class Polynomial(TermModel, BinaryModel):
     """U(s) = offset + Σ weights_t Π s_i, over the sites i of each term t."""
 
     kind = "polynomial"
     values = SPINS
-    _LEAVES = ("scopes", "weights", "offset", "pinned_order", "local")
-    _STATIC = ("labels",)
+    _WEIGHTS = ("weights", "offset")
+    _STRUCTURE = ("scopes", "labels", "pinned_order")
 
     scopes: tuple[np.ndarray, ...]  # one array (terms, order) for each order
     weights: np.ndarray  # float64, through all of `scopes`
@@ -83,33 +77,7 @@ class Polynomial(TermModel, BinaryModel):
         return [signs * self.weights, xp.full((len(states), 1), self.offset)]
 
     def change_bounds(self) -> np.ndarray:
-        return 2 * hyperedges.site_sums(self.num_sites, self.scopes, np.abs(self.weights))
-
-    @cached_property
-    def local(self) -> LocalTerms:
-        counts = list(map(len, self.scopes))
-        all_down = self.weights * np.repeat([(-1) ** s.shape[1] for s in self.scopes], counts)
-        # Each term is worth `all_down`, less twice that where an odd number of its spins are up.
-        fixed = hyperedges.fixed_terms(self.num_sites, self.scopes, -2 * all_down)
-        layout = hyperedges.lay_out(self.scopes, self.colours)
-        families = tuple(
-            hyperedges.Parities(
-                slots.starts, slots.others, hyperedges.as_int32(fixed.limbs, first + slots.terms)
-            )
-            for slots, first in zip(layout.slots, np.cumsum([0, *counts[:-1]]), strict=True)
-        )
-        return LocalTerms(
-            families,
-            Units.of(fixed.units, self.offset + all_down.sum()),
-            counts_at_zero(fixed, []),
-            layout.sites,
-            layout.rows,
-            None,
-            2,
-            self.shape,
-            True,
-            layout.classes,
-        )
+        return 2 * self.site_sums(np.abs(self.weights))
 
     def __repr__(self) -> str:
         sites, count = text.count(self.num_sites, "site"), text.count(self.num_terms, "term")

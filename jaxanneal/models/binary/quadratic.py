@@ -5,22 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 
 from jaxanneal._core import checks, text
-from jaxanneal.kernels.quadratic.tables import Tables, build_tables
 from jaxanneal.models import colouring
-from jaxanneal.models.base import BinaryModel, CachedLeaves, ColouredModel
+from jaxanneal.models.base import BinaryModel, ColouredModel
 
 SPINS, BITS = (-1, 1), (0, 1)
 
 
-@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
-class Quadratic(CachedLeaves, ColouredModel, BinaryModel):
+class Quadratic(ColouredModel, BinaryModel):
     """U(v) = offset + Σ linear_i v_i + Σ weights_k v_i v_j, where (i, j) = pairs[k].
 
     Build one with `ising`, `qubo`, `maxcut`, `lattice` or `read`.
@@ -81,8 +78,7 @@ class Quadratic(CachedLeaves, ColouredModel, BinaryModel):
         )
         return (self.values[1] - self.values[0]) * largest * float(squares / self.num_sites) ** 0.5
 
-    @cached_property
-    def colours(self) -> np.ndarray:
+    def _colour(self) -> np.ndarray:
         if self.known_colours is not None:
             return self.known_colours
         return colouring.colour(self.num_sites, self.pairs, self.pinned_order)
@@ -92,12 +88,6 @@ class Quadratic(CachedLeaves, ColouredModel, BinaryModel):
         """The weights as a sparse matrix."""
         return scipy.sparse.csr_array((self.weights, self.pairs.T), (self.num_sites,) * 2)
 
-    @cached_property
-    def tables(self) -> Tables:
-        """The model as the kernels read it."""
-        spins = self.values == SPINS
-        return build_tables(self.linear, self.pairs, self.weights, self.offset, spins, self.colours)
-
     def __repr__(self) -> str:
         name = "Ising model" if self.values == SPINS else "QUBO"
         name = "Max-Cut problem" if self.objective_name == "cut" else name
@@ -105,9 +95,7 @@ class Quadratic(CachedLeaves, ColouredModel, BinaryModel):
         sites = sites or text.count(self.num_sites, "site")
         return f"{name} with {sites} and {text.count(len(self.pairs), 'edge')}"
 
-    # The tables travel as leaves, so that a model can be an argument of a user's `jit`.
-    _LEAVES = (
-        *("linear", "pairs", "weights", "offset", "pinned_order", "known_colours"),
-        *("objective_scale", "objective_offset", "tables"),
+    _WEIGHTS = ("linear", "weights", "offset", "objective_scale", "objective_offset")
+    _STRUCTURE = (
+        *("pairs", "values", "labels", "shape", "pinned_order", "known_colours", "objective_name"),
     )
-    _STATIC = ("values", "labels", "shape", "objective_name")

@@ -11,8 +11,7 @@ import numpy as np
 
 from jaxanneal._core import checks, limits, text
 from jaxanneal._core.functions import Traced
-from jaxanneal.kernels.common.units import check_total
-from jaxanneal.models.base import CachedLeaves
+from jaxanneal._core.pytrees import Weighted
 from jaxanneal.models.categorical.factors import Factors
 from jaxanneal.models.enumeration import enumerated_change, grid
 from jaxanneal.models.term_model import Agents, random_states
@@ -81,7 +80,7 @@ def _check_finite(name: str, energies: np.ndarray, states: np.ndarray) -> np.nda
             f"{checks.describe(states[finite.argmin()].tolist())}, but an energy must be finite: "
             f"give a forbidden state a large penalty; {OVERFLOW_ADVICE}"
         )
-    check_total(energies)
+    checks.total_weight(energies)
     return energies
 
 
@@ -122,14 +121,13 @@ def _tabulated(name: str, term: Any, sizes: np.ndarray) -> tuple[Any, ...]:
     return scopes, table.reshape(len(scopes), -1), extents
 
 
-@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
-class Discrete(CachedLeaves, Agents):
+class Discrete(Weighted, Agents):
     """An energy that is evaluated whole. A sweep visits the sites in order."""
 
     kind = "discrete"
-    _LEAVES = ("function", "sizes", "delta")
-    _STATIC = ("most_values",)
+    _WEIGHTS = ("function",)
+    _STRUCTURE = ("sizes", "most_values", "delta")
 
     function: UserFunction
     sizes: np.ndarray  # (n,) int32

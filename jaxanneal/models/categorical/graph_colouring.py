@@ -1,14 +1,10 @@
 """Graph colouring: a Potts model that reports in terms of conflicts."""
 
-import jax
-
-from jaxanneal._core import text
-from jaxanneal.kernels.common.units import check_total
+from jaxanneal._core import checks, text
 from jaxanneal.models.categorical.potts import Potts
 from jaxanneal.models.inputs import terms
 
 
-@jax.tree_util.register_pytree_node_class
 class GraphColouring(Potts):
     """U is the total weight of the edges whose ends have the same colour."""
 
@@ -20,7 +16,7 @@ class GraphColouring(Potts):
     @staticmethod
     def of(edges: terms.Couplings, colors: int) -> "GraphColouring":
         """Loops are left out, as no colouring could avoid their conflicts."""
-        check_total(edges.weights)
+        checks.total_weight(edges.weights)
         pairs, weights, _ = terms.merge_pairs(len(edges.labels), edges.pairs, edges.weights)
         return GraphColouring(colors, pairs, weights, None, 0.0, edges.labels)
 

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
 import numpy as np
 import scipy.sparse
 
@@ -68,22 +67,13 @@ def landscape(energies: Any, proposal: Any = None) -> "Landscape":
     )
 
 
-class Thresholds(NamedTuple):
-    """The chance of the entries before each in its row, as a 64-bit fraction."""
-
-    high: np.ndarray
-    low: np.ndarray
-
-
-@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
 class Landscape(Numbered):
     """Build one with `landscape`. The proposal is held in compressed rows."""
 
     kind = "landscape"
-    kernels = ("metropolis",)
-    _LEAVES = ("energies", "starts", "targets", "chances", "levels", "thresholds")
-    _STATIC = ("search_depth",)
+    _WEIGHTS = ("energies",)
+    _STRUCTURE = ("starts", "targets", "chances")
 
     energies: np.ndarray
     starts: np.ndarray  # (K + 1,) each row's first entry
@@ -95,23 +85,6 @@ class Landscape(Numbered):
         """Q."""
         shape = (self.num_states,) * 2
         return scipy.sparse.csr_array((self.chances, self.targets, self.starts), shape)
-
-    @cached_property
-    def search_depth(self) -> int:
-        """How many halvings find an entry in the longest row."""
-        return int(np.diff(self.starts).max() - 1).bit_length()
-
-    @cached_property
-    def thresholds(self) -> Thresholds:
-        # Integers wrap around, so one running sum serves all rows and loses nothing.
-        shares = np.minimum(self.chances * 2.0**64, 2.0**64 - 2048).astype(np.uint64)
-        before = shares.cumsum() - shares
-        before -= np.repeat(before[self.starts[:-1]], np.diff(self.starts))
-        # Rounding can carry the end of a row past 1.
-        rows = np.repeat(np.arange(self.num_states), np.diff(self.starts))
-        wrapped = (self.chances.cumsum() - self.chances - rows > 0.75) & (before < 2**62)
-        before[wrapped] = 2**64 - 1
-        return Thresholds((before >> 32).astype(np.uint32), before.astype(np.uint32))
 
     def largest_change(self) -> float:
         return float(self._changes().max())

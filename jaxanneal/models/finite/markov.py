@@ -68,16 +68,14 @@ def kuensch() -> "MarkovChain":
     return MarkovChain(None, check_energies([0, 1]), False, False)
 
 
-@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
 class MarkovChain(Numbered):
     """Build one with `markov_chain` or `kuensch`."""
 
     kind = "markov_chain"
-    kernels = ("matrix",)
     observables = ("state", "energy")
-    _LEAVES = ("function", "energies", "levels")
-    _STATIC = ("with_beta", "whole_steps")
+    _WEIGHTS = ("function", "energies")
+    _STRUCTURE = ("with_beta", "whole_steps")
 
     function: UserFunction | None  # None for Künsch's chain
     energies: np.ndarray

@@ -1,28 +1,19 @@
 """Models whose states are the numbers 0, …, K − 1."""
 
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks
-from jaxanneal.kernels.common.fixed_point import to_fixed_point
-from jaxanneal.kernels.common.units import Units, check_total
-from jaxanneal.models.base import CachedLeaves, Model
+from jaxanneal._core.pytrees import Weighted
+from jaxanneal.models.base import Model
 
 ROW_TOLERANCE = 1e-5  # of a row's sum; matrices often come in float32
 
 
-class Levels(NamedTuple):
-    """The energies in exact integers."""
-
-    limbs: tuple[Any, ...]  # each (K,) int32
-    units: Units
-
-
-class Numbered(CachedLeaves, Model):
+class Numbered(Weighted, Model):
     energies: np.ndarray  # (K,) float64
 
     @property
@@ -31,8 +22,7 @@ class Numbered(CachedLeaves, Model):
 
     def energy(self, state: Any) -> Any:
         states = self.check_states("state", state)
-        xp: Any = jnp if checks.is_traced(states) or checks.is_traced(self.energies) else np
-        return xp.asarray(self.energies)[states]
+        return checks.array_module(states, self.energies).asarray(self.energies)[states]
 
     objective = energy
 
@@ -53,16 +43,11 @@ class Numbered(CachedLeaves, Model):
             )
         return array.astype(np.int32)
 
-    @cached_property
-    def levels(self) -> Levels:
-        fixed = to_fixed_point(self.energies, np.max)
-        return Levels(tuple(limb.astype(np.int32) for limb in fixed.limbs), Units.of(fixed.units))
-
 
 def check_energies(energies: Any) -> np.ndarray:
     """One finite energy for each state."""
     array = checks.number_list("energies", energies)
-    check_total(array)
+    checks.total_weight(array)
     array.flags.writeable = False  # the kernels' tables would not follow a change
     return array
 

@@ -12,11 +12,12 @@ import numpy as np
 import scipy.sparse
 
 from jaxanneal._core import checks, limits
-from jaxanneal.kernels.tours.road_map import RoadMap
-from jaxanneal.models.base import CachedLeaves, Model, Reach
+from jaxanneal._core.pytrees import Weighted
+from jaxanneal.models.base import Model, Reach
 from jaxanneal.models.inputs import frames, graphs, terms
 from jaxanneal.models.tours.metrics import METRICS
 
+NEAR = 8  # cities on each city's list of nearest others
 MOST_TABULATED = 1024  # cities given by coordinates; for more, distances are computed as needed
 _MOST_LISTED = 2**15  # cities given by distances, whose table is indexed in 32 bits
 _FARTHEST = 1e150  # keeps squares finite
@@ -161,16 +162,14 @@ def _check_coordinates(given: Any, metric: str) -> np.ndarray:
     return coordinates
 
 
-@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
-class Tour(CachedLeaves, Model):
+class Tour(Weighted, Model):
     """U is the length of the round trip `state`, which lists positions in `labels`.
 
     Build one with `tour` or `read`.
     """
 
     kind = "tour"
-    kernels = ("metropolis",)
     objective_name = "length"
     objective_offset = 0.0
 
@@ -186,11 +185,9 @@ class Tour(CachedLeaves, Model):
 
     def energy(self, state: Any) -> Any:
         cities = self.check_states("state", state)
-        if checks.is_traced(cities) or checks.is_traced(self.objective_scale):
-            legs = jnp.vectorize(self.road_map.distance)(cities, jnp.roll(cities, -1, -1))
-            return legs.sum(-1) * self.road_map.unit
+        legs = self.distance(cities, (xp := checks.array_module(cities, self)).roll(cities, -1, -1))
         # In sorted order, the same round trip has the same bits from any start.
-        return np.sort(self.distance(cities, np.roll(cities, -1, -1))).sum(-1)
+        return xp.sort(legs).sum(-1)
 
     def objective(self, state: Any) -> Any:
         """The length of the round trip."""
@@ -209,14 +206,16 @@ class Tour(CachedLeaves, Model):
 
     def distance(self, one: Any, other: Any) -> np.ndarray:
         """What the legs between two arrays of cities add to U."""
+        xp = checks.array_module(one, other, self)
         if self.distances is not None:
-            return self.distances[one, other]
-        gaps = [axis[one] - axis[other] for axis in self._points.T]
-        return METRICS[str(self.metric)].distance(gaps, np) * np.not_equal(one, other)
+            return xp.asarray(self.distances)[one, other]
+        points = self.points if xp is np else xp.asarray(self.points - self.points.mean(0))
+        gaps = [axis[one] - axis[other] for axis in points.T]
+        return METRICS[str(self.metric)].distance(gaps, xp) * (one != other)
 
     def distance_matrix(self) -> np.ndarray:
         cities = np.arange(self.num_cities)
-        return self.distance(cities[:, None], cities)
+        return self.distance(cities[:, None], cities) if self.distances is None else self.distances
 
     def quick_tour(self) -> np.ndarray:
         """A fair tour at once: the cities as a walk round a short spanning tree first meets them.
@@ -226,9 +225,9 @@ class Tour(CachedLeaves, Model):
         from scipy.sparse import csgraph, csr_array
         from scipy.spatial import KDTree
 
-        cities, nearest = np.arange(self.num_cities), self.road_map.nearest
+        cities, nearest = np.arange(self.num_cities), self.nearest
         # A path through all cities joins the clusters that the lists of nearest cities leave apart.
-        path = cities if self.coordinates is None else KDTree(self._points).indices
+        path = cities if self.coordinates is None else KDTree(self.points).indices
         ends = np.r_[np.tile(cities, len(nearest)), path[:-1]], np.r_[nearest.ravel(), path[1:]]
         graph = csr_array((np.ones(len(ends[0])), ends), (self.num_cities,) * 2).tocoo()
         # Only the order of the lengths matters, and SciPy takes a zero for no edge.
@@ -268,9 +267,9 @@ class Tour(CachedLeaves, Model):
         """A bound on Δ: a move swaps two legs for two others."""
         if self.num_cities < 4:
             return 0.0
-        if self._tabulated:
+        if self.is_tabulated:
             return 2 * float(np.ptp(self.distance_matrix()[~np.eye(self.num_cities, dtype=bool)]))
-        return 2 * float(METRICS[str(self.metric)].distance(np.ptp(self._points, axis=0), np))
+        return 2 * float(METRICS[str(self.metric)].distance(np.ptp(self.points, axis=0), np))
 
     def change_is_exact(self) -> bool:
         return self.num_cities < 4
@@ -284,23 +283,33 @@ class Tour(CachedLeaves, Model):
         """The spread of the distances from a city to its nearest others, which most moves try."""
         if self.num_cities < 4:
             return 0.0
-        legs = self.distance(np.arange(self.num_cities), self.road_map.nearest)
+        legs = self.distance(np.arange(self.num_cities), self.nearest)
         spreads = np.ptp(legs, axis=0)
         return float(np.median(spreads[spreads > 0])) if spreads.any() else self.largest_change()
 
     @cached_property
-    def road_map(self) -> RoadMap:
-        """The model as the kernel reads it."""
-        if self._tabulated:
-            return RoadMap.of_matrix(self.distance_matrix())
-        return RoadMap.of_points(self._points, str(self.metric))
+    def nearest(self) -> np.ndarray:
+        """Each city's nearest others, shaped (up to `NEAR`, cities)."""
+        count = min(NEAR, self.num_cities - 1)
+        if self.is_tabulated:
+            xp, same = checks.array_module(self), np.eye(self.num_cities, dtype=bool)
+            others = xp.where(same, np.inf, self.distance_matrix())
+            return xp.argpartition(others, max(count - 1, 0))[:, :count].T
+        from scipy.spatial import KDTree
+
+        # A tree cannot split cities that coincide, and would search all of them for each.
+        points = self.points - self.points.mean(0).round()
+        spread = 1e-12 * (np.abs(points).max() or 1.0)
+        points = points + np.random.default_rng(0).uniform(-spread, spread, points.shape)
+        norm = METRICS[str(self.metric)].norm
+        return KDTree(points).query(points, range(2, count + 2), p=norm)[1].T
 
     @property
-    def _tabulated(self) -> bool:
+    def is_tabulated(self) -> bool:
         return self.distances is not None or self.num_cities <= MOST_TABULATED
 
     @cached_property
-    def _points(self) -> np.ndarray:
+    def points(self) -> np.ndarray:
         assert self.coordinates is not None
         return METRICS[str(self.metric)].points(self.coordinates)
 
@@ -308,5 +317,5 @@ class Tour(CachedLeaves, Model):
         cities = f"{self.num_cities:,} {'city' if self.num_cities == 1 else 'cities'}"
         return f"Tour of {cities} with {self.metric or 'listed'} distances"
 
-    _LEAVES = ("distances", "coordinates", "objective_scale", "road_map")
-    _STATIC = ("labels", "metric")
+    _WEIGHTS = ("distances",)
+    _STRUCTURE = ("labels", "coordinates", "metric", "objective_scale")

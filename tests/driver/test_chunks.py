@@ -1,9 +1,8 @@
-from jaxanneal.driver import chunks as loop
-from jaxanneal.driver.checkpoint import Checkpoint
+from jaxanneal.driver import chunks
 
 
 def test_chunks_grow_although_pausing_many_waves_takes_longer_than_a_usual_chunk(monkeypatch):
-    class ManyWaves:
+    class ManyWaves(chunks.Job):
         title, first_chunk, waves = "", 1, [None] * 5000
         clock, done = 0.0, 0
 
@@ -19,6 +18,6 @@ def test_chunks_grow_although_pausing_many_waves_takes_longer_than_a_usual_chunk
             return None, ""
 
     job = ManyWaves()
-    monkeypatch.setattr(loop, "monotonic", lambda: job.clock)
-    assert loop.drive(job, Checkpoint(None, dict, 0), False) == "finished"
+    monkeypatch.setattr(chunks, "monotonic", lambda: job.clock)
+    assert not chunks.drive(job, None, False)
     assert job.clock < 1.25 * 0.01 * job.done

@@ -3,15 +3,18 @@
 import itertools
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 
 from jaxanneal._core import digits
-from jaxanneal._core.pytrees import STATIC, pytree
-from jaxanneal.kernels.base import Parts, Readout, Wrapping
+from jaxanneal._core.pytrees import STATIC, PyTree, pytree, take
+from jaxanneal.kernels.base import Kernel, Parts, Readout
 from jaxanneal.kernels.common.randomness import U32, Stream
+from jaxanneal.kernels.wrappers.base import Wrapping
+from jaxanneal.models.base import ProductModel
+from jaxanneal.models.wrappers import Replicas
 
 
 @pytree
@@ -32,9 +35,9 @@ class Replicated(Wrapping):
         masks = [U32(0x9E3779B9 * replica % 2**32) for replica in range(self.count)]
         return [stream._replace(keys=(first, second ^ mask)) for mask in masks]
 
-    def start(self, stream: Stream, states: Any | None) -> tuple:
+    def start(self, stream: Stream, states: PyTree | None) -> tuple:
         return tuple(
-            self.inner.start(own, jax.tree.map(lambda x, k=replica: x[k], states))
+            self.inner.start(own, take(states, replica))
             for replica, own in enumerate(self._streams(stream))
         )
 
@@ -42,7 +45,13 @@ class Replicated(Wrapping):
         pairs = zip(block, self._streams(stream), strict=True)
         return tuple(self.inner.step(replica, beta, own) for replica, own in pairs)
 
-    def read(self, block: tuple) -> Any:
+    def take(self, block: tuple, chains: jax.Array) -> tuple:
+        return tuple(self.inner.take(replica, chains) for replica in block)
+
+    def where(self, chosen: jax.Array, these: tuple, others: tuple) -> tuple:
+        return tuple(map(partial(self.inner.where, chosen), these, others))
+
+    def read(self, block: tuple) -> PyTree:
         return jax.tree.map(lambda *x: jnp.stack(x), *map(self.inner.read, block))
 
     def measure(self, block: tuple) -> Parts:
@@ -57,13 +66,15 @@ class Replicated(Wrapping):
     def readout(self) -> Readout:
         return self.overlap or self.inner.readout()
 
-    def sound(self, block: tuple) -> Any:
+    def sound(self, block: tuple) -> PyTree:
         return math.prod(self.inner.sound(replica) for replica in block) != 0
 
 
-def overlap_readout(num_sites: int, by_chance: Any, replicas: int) -> Readout:
-    """`by_chance` is at how many sites two uniform states agree, on average."""
-    pairs, spare = math.comb(replicas, 2), num_sites - by_chance
-    spare += spare == 0
-    places = digits.place_values(1 if pairs * num_sites < digits.BASE else 2).tolist()
-    return Readout(-by_chance / spare, tuple(place / (pairs * spare) for place in places))
+def replicate(kernel: Kernel, replicas: Replicas, tracks: str | None) -> Replicated:
+    if tracks != "overlap" or not isinstance(model := replicas.model, ProductModel):
+        return Replicated(kernel, None, replicas.count)
+    pairs, by_chance = math.comb(replicas.count, 2), model.chance_agreements()
+    spare = model.num_sites - by_chance or 1
+    places = digits.place_values(1 if pairs * model.num_sites < digits.BASE else 2).tolist()
+    overlap = Readout(-by_chance / spare, tuple(place / (pairs * spare) for place in places))
+    return Replicated(kernel, overlap, replicas.count)

@@ -1,4 +1,4 @@
-"""What holds while a job runs: JAX's settings, its hosts' common fate, and the files it owns."""
+"""What holds while a job runs: JAX's settings and the files it owns."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
@@ -7,9 +7,6 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 import jax
-
-from jaxanneal.driver import hosts
-from jaxanneal.driver.signals import let_sigterm_end_the_process
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,14 +23,25 @@ _compilations = 0  # by jobs, since JAX's caches were last cleared
 _running: ContextVar[ExitStack | None] = ContextVar("running_job", default=None)
 
 
-def job(function: Callable[P, T]) -> Callable[P, T]:
-    """Marks a call that all hosts make. It adds a frame, so its warnings need `stacklevel=3`."""
-    return _scoped(function, on_all_hosts=True)
+def job(
+    function: Callable[P, T], around: Callable[[], AbstractContextManager[object]] | None = None
+) -> Callable[P, T]:
+    """Marks a public call. It adds a frame, so the call's warnings need `stacklevel=3`."""
 
+    @wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        _forget_old_programs()
+        with ExitStack() as held:
+            _apply(_DEFAULTS, held)
+            if around is not None and jax.distributed.is_initialized():
+                held.enter_context(around())
+            outer = _running.set(held)
+            try:
+                return function(*args, **kwargs)
+            finally:
+                _running.reset(outer)
 
-def local_job(function: Callable[P, T]) -> Callable[P, T]:
-    """As `job`, for a call that one host may make alone."""
-    return _scoped(function, on_all_hosts=False)
+    return run
 
 
 def hold(resource: AbstractContextManager[T]) -> T:
@@ -45,32 +53,13 @@ def hold(resource: AbstractContextManager[T]) -> T:
 
 def for_other_threads(work: Callable[P, T]) -> Callable[P, T]:
     """`work` under this thread's settings, which JAX does not hand on to other threads."""
-    names = *_DEFAULTS, "enable_x64", "default_matmul_precision"
+    names = *_DEFAULTS, "enable_x64", "default_matmul_precision", "default_device"
     settings, context = {name: getattr(jax.config, f"jax_{name}") for name in names}, copy_context()
 
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
         with ExitStack() as held:
             _apply(settings, held)
             return context.copy().run(work, *args, **kwargs)
-
-    return run
-
-
-def _scoped(function: Callable[P, T], on_all_hosts: bool) -> Callable[P, T]:
-    @wraps(function)
-    def run(*args: P.args, **kwargs: P.kwargs) -> T:
-        _forget_old_programs()
-        with ExitStack() as held:
-            _apply(_DEFAULTS, held)
-            if on_all_hosts and jax.distributed.is_initialized():
-                let_sigterm_end_the_process()
-            if on_all_hosts and hosts.several():
-                held.enter_context(hosts.together())
-            outer = _running.set(held)
-            try:
-                return function(*args, **kwargs)
-            finally:
-                _running.reset(outer)
 
     return run
 

@@ -1,0 +1,1 @@
+"""Kernels around any other."""

@@ -1,0 +1,34 @@
+"""What a kernel takes over from the one that it is around."""
+
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import jax
+
+from jaxanneal._core.pytrees import PyTree
+from jaxanneal.kernels.base import Kernel, Readout
+
+
+def _of_inner(name: str) -> Any:
+    return property(attrgetter(f"inner.{name}"))
+
+
+@dataclass(frozen=True)
+class Wrapping(Kernel):
+    inner: Kernel
+
+    name, fault, on_cpu = _of_inner("name"), _of_inner("fault"), _of_inner("on_cpu")
+    unroll, splits = _of_inner("unroll"), _of_inner("splits")
+
+    def block_size(self, num_chains: int) -> int:
+        return self.inner.block_size(num_chains)
+
+    def readout(self) -> Readout:
+        return self.inner.readout()
+
+    def padded(self, states: PyTree) -> PyTree:
+        return jax.tree.map(self.inner.padded, states)
+
+    def unpadded(self, states: PyTree) -> PyTree:
+        return jax.tree.map(self.inner.unpadded, states)

@@ -1,0 +1,36 @@
+import jax
+import numpy as np
+import pytest
+
+import jaxanneal as ja
+from jaxanneal.kernels.common.randomness import Clock, Stream
+from jaxanneal.kernels.resampling import Resampling
+from jaxanneal.models.wrappers import WithBest
+from tests.support import kernel_for
+
+SIZE, GROUPS = 8, 4
+
+
+@pytest.mark.parametrize(("name", "sites"), [("gibbs", 9), ("metropolis", 99)])
+def test_each_chain_gets_its_share_of_its_own_group_and_records_stay(name, sites):
+    model = ja.ising(np.random.default_rng(0).normal(size=sites), None)
+    kernel = kernel_for(WithBest(model), name, SIZE * GROUPS, "energy")
+    readout = kernel.readout()
+    move = Resampling.at([5], [0.3 * max(readout.scales)], readout.ratios(), SIZE)
+
+    @jax.jit
+    def resampled(kernel, move, keys):
+        block = kernel.start(Stream(keys, Clock.at(0)), None)
+        block = kernel.step(block, np.full(len(keys[0]), 9, "f4"), Stream(keys, Clock.at(1)))
+        after = move.apply(kernel, block, move.start(kernel, block), 0, Stream(keys, Clock.at(5)))
+        return kernel.read(block), kernel.read(after[0])
+
+    keys = tuple(np.random.default_rng(1).integers(2**32, size=(2, SIZE * GROUPS), dtype="u4"))
+    (before, best), (after, best_after) = jax.device_get(resampled(kernel, move, keys))
+    np.testing.assert_array_equal(best_after, best)
+    for old, new in zip(*(np.split(x.T, GROUPS) for x in (before, after)), strict=True):
+        states, first, repeats = np.unique(old, axis=0, return_index=True, return_counts=True)
+        weights = repeats * np.exp(-0.3 * model.energy(states))
+        copies = (new[:, None] == old[first]).all(2).sum(0)
+        assert copies.sum() == SIZE
+        assert (np.abs(copies - SIZE * weights / weights.sum()) < repeats).all()
