@@ -52,7 +52,8 @@ def test_checkpoints_of_every_released_version_resume(folder, name, tmp_path):
     field |= {"observable": "paths", "energy": "chain_means"}
     found, expected = (getattr(result, field[name]) for result in (resumed, unbroken))
     # Format 1 evaluated this energy in float32.
-    np.testing.assert_allclose(found, expected, rtol=1e-7 if name == "energy" else 0)
+    rounded = (folder.name, name) == ("v1", "energy")
+    np.testing.assert_allclose(found, expected, rtol=1e-7 if rounded else 0)
 
 
 @pytest.fixture(scope="module")

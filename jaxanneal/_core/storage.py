@@ -17,7 +17,7 @@ import numpy as np
 
 from jaxanneal._core import outputs, text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIXES = (".npz", ".zip")
 
 FilePath = outputs.FilePath
