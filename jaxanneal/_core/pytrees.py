@@ -1,11 +1,13 @@
 """Dataclasses as pytrees, and work on batches of pytrees."""
 
 import dataclasses
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 PyTree: TypeAlias = Any  # a nest of arrays, whose form depends on the model or the layout
 Array: TypeAlias = np.ndarray | jax.Array  # NumPy's on the host, and traced in a compiled program
@@ -25,10 +27,10 @@ def pytree(cls: T) -> T:
     dynamic = [field.name for field in fields if field.name not in static]
     names = dynamic + static
 
-    def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
+    def flatten(node: object) -> tuple[list[PyTree], tuple]:
         return [getattr(node, n) for n in dynamic], tuple(getattr(node, n) for n in static)
 
-    def unflatten(fixed: tuple[Any, ...], leaves: Any) -> Any:
+    def unflatten(fixed: tuple, leaves: Iterable[PyTree]) -> object:
         return cls(**dict(zip(names, (*leaves, *fixed), strict=True)))
 
     jax.tree_util.register_pytree_node(cls, flatten, unflatten)
@@ -38,7 +40,7 @@ def pytree(cls: T) -> T:
 class Structure:
     """What `jit` compiles in, and compares. It keeps whatever is derived from it alone."""
 
-    def __init__(self, parts: dict[str, Any]) -> None:
+    def __init__(self, parts: dict[str, object]) -> None:
         self.parts = parts
         self.derived: dict[str, np.ndarray] = {}
 
@@ -57,9 +59,9 @@ class Structure:
 def _are_equal(one: object, other: object) -> bool:
     if isinstance(one, tuple) and isinstance(other, tuple) and one and hasattr(one[0], "shape"):
         return len(one) == len(other) and all(map(_are_equal, one, other))
-    return one is other or bool(
-        np.array_equal(one, other) if hasattr(one, "shape") else one == other
-    )
+    if isinstance(one, np.ndarray):
+        return one is other or np.array_equal(one, np.asarray(other))
+    return one is other or bool(one == other)
 
 
 class Weighted:
@@ -79,14 +81,14 @@ class Weighted:
         return [getattr(self, name) for name in self._WEIGHTS], self.structure
 
     @classmethod
-    def _unflatten(cls, structure: Structure, weights: Any) -> Self:
+    def _unflatten(cls, structure: Structure, weights: Iterable[PyTree]) -> Self:
         made = object.__new__(cls)
         vars(made).update(zip(cls._WEIGHTS, weights, strict=True), **structure.parts)
         vars(made)["structure"] = structure
         return made
 
 
-def take(batch: PyTree, index: Any) -> PyTree:
+def take(batch: PyTree, index: ArrayLike | slice | Sequence | None) -> PyTree:
     """The same entries of each array."""
     return jax.tree.map(lambda leaf: leaf[index], batch)
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from jaxanneal._core import checks, outputs, scope, storage
+from jaxanneal._core.pytrees import PyTree
 from jaxanneal.driver import hosts
 
 
@@ -21,7 +21,7 @@ class Checkpoint:
     """
 
     def __init__(
-        self, path: storage.FilePath | None, settings: Callable[[], dict[str, Any]], seed: Any
+        self, path: storage.FilePath | None, settings: Callable[[], dict[str, PyTree]], seed: object
     ) -> None:
         if not isinstance(path, str | os.PathLike | None):
             raise TypeError(f"checkpoint must be a path, got {checks.describe(path)}")
@@ -29,11 +29,11 @@ class Checkpoint:
         self.path, self.settings = path, settings() if path is not None or hosts.several() else {}
         hosts.check_same(lambda: self.settings | {"seed": seed, "checkpoint": path is not None})
         self.seed = hosts.shared_seed(seed)
-        self.stored: Any = None  # the job's snapshot, if there is one to resume from
+        self.stored: PyTree = None  # the job's snapshot, if there is one to resume from
         if path is not None and (content := hosts.from_first(lambda: _open(path))):
             self._resume(content, seed)
 
-    def _resume(self, content: dict[str, Any], seed: int | None) -> None:
+    def _resume(self, content: dict[str, PyTree], seed: int | None) -> None:
         stored = {**content["settings"], "seed": content["seed"]}
         for name, wanted in {
             **self.settings,
@@ -53,13 +53,13 @@ class Checkpoint:
             "Repeat that run's settings, or choose another path"
         )
 
-    def write(self, snapshot: Any) -> None:
+    def write(self, snapshot: PyTree) -> None:
         if self.path is not None and hosts.is_first():
             content = {"settings": self.settings, "seed": self.seed, "snapshot": snapshot}
             storage.write(self.path, content)
 
 
-def _open(path: storage.FilePath) -> dict[str, Any] | None:
+def _open(path: storage.FilePath) -> dict[str, PyTree] | None:
     """Take `path` for the running job, and give what it holds."""
     if outputs.is_stream(path):
         raise ValueError(f"checkpoint {path} could not be read back: choose a regular file")

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sized
 from contextlib import closing
 from time import monotonic
-from typing import Any
 
+from jaxanneal._core.pytrees import PyTree
 from jaxanneal.driver import hosts
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.progress import ProgressBar
@@ -39,7 +39,7 @@ class Job(ABC):
     def progress(self) -> tuple[float | None, str]:
         """The fraction done, if known, and a few words for the progress bar."""
 
-    def snapshot(self) -> Any:
+    def snapshot(self) -> PyTree:
         """All that a resumed job needs, in a form that `storage` can write."""
         return None
 

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from threading import Lock
-from typing import Any
 
 import jax
 import numpy as np
@@ -16,7 +15,7 @@ from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jaxanneal._core import scope
-from jaxanneal._core.pytrees import PyTree
+from jaxanneal._core.pytrees import Array, PyTree
 from jaxanneal._core.target import Target
 from jaxanneal.driver import hosts
 from jaxanneal.driver.container import usable_cores
@@ -70,7 +69,7 @@ class Devices:
         """A wave from the host, each block on its device."""
         return wave if self.mesh.size == 1 else _put(wave, self.sharding_of)
 
-    def sharding_of(self, leaf: Any) -> NamedSharding:
+    def sharding_of(self, leaf: Array) -> NamedSharding:
         """Where an array of a wave lives. A split block's large arrays divide along one axis."""
         if not self.split:
             return NamedSharding(self.mesh, PartitionSpec(AXIS))
@@ -98,7 +97,7 @@ class Devices:
             return partial(_call, self, function, donate)
         return _compiled(self, function, donate, sizes)
 
-    def map(self, work: Callable[[Any], Any], waves: Sequence[Any]) -> Iterator[PyTree]:
+    def map(self, work: Callable[[PyTree], PyTree], waves: Sequence[PyTree]) -> Iterator[PyTree]:
         """`work` on each wave, in order, with all cores busy."""
         if len(waves) == 1 or self.waves_at_once == 1:
             yield from map(work, waves)
@@ -111,8 +110,8 @@ class Devices:
             pool.shutdown(cancel_futures=True)
 
 
-def _put(tree: PyTree, sharding_of: Callable[[Any], NamedSharding]) -> PyTree:
-    def local_parts(leaf: Any) -> jax.Array:
+def _put(tree: PyTree, sharding_of: Callable[[Array], NamedSharding]) -> PyTree:
+    def local_parts(leaf: Array) -> jax.Array:
         leaf = np.asarray(leaf)
         return jax.make_array_from_callback(
             leaf.shape, sharding_of(leaf), lambda index: leaf[index]
@@ -131,7 +130,7 @@ def programs_made() -> int:
 
 
 @cache
-def _mesh_of(*devices: Any) -> Mesh:
+def _mesh_of(*devices: jax.Device) -> Mesh:
     return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
 
 

@@ -7,10 +7,10 @@ whatever a host can see alone (its clock, disk, memory or signals) passes throug
 import builtins
 import io
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import jax
 import numpy as np
@@ -18,7 +18,6 @@ import numpy as np
 from jaxanneal._core import checks, scope, storage
 from jaxanneal.driver.signals import let_sigterm_end_the_process
 
-P = ParamSpec("P")
 P = ParamSpec("P")
 T = TypeVar("T")
 _MOST_VALUES = 3  # all exchanges have one shape, so that a failure can answer any of them
@@ -95,7 +94,7 @@ def from_first(find: Callable[[], T]) -> T:
     return storage.parse(io.BytesIO(_bytes_of(0, file.getvalue())), "host 0's message", _as_dict)
 
 
-def check_same(settings: Callable[[], dict[str, Any]]) -> None:
+def check_same(settings: Callable[[], Mapping[str, object]]) -> None:
     """Refuse a job whose settings differ between hosts, as when each has its own copy of a file."""
     if several():
         with together():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -86,7 +86,7 @@ class Runner(Job):
         ensemble: Ensemble,
         num_steps: int,
         batch_size: int,
-        stored: Any = None,
+        stored: PyTree = None,
     ) -> None:
         self.process, self.ensemble, self.devices = process, ensemble, ensemble.devices
         self.num_steps, self.batch_size = num_steps, batch_size
@@ -122,7 +122,7 @@ class Runner(Job):
         done = sum(len(batch.chains) * batch.recorded for batch in self._batches(self.live))
         return done / (self.ensemble.total * self.num_steps or 1), f"step {self.live.step:,}"
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> dict[str, PyTree]:
         live = self.live
         if live.chains:
             states = join(*(jax.tree.leaves(part) for _, part in self._states()))

@@ -72,7 +72,7 @@ class Kernel(ABC):
         """What the parts from `measure` stand for; float64 unless the kernel is traced."""
 
     def sound(self, block: PyTree) -> ArrayLike:
-        """Whether the user's functions have given each chain nothing but lawful values."""
+        """Whether the user's functions have given each chain nothing but valid values."""
         return True
 
     def take(self, block: PyTree, chains: jax.Array) -> PyTree:

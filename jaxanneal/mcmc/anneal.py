@@ -1,9 +1,9 @@
 """`anneal`: one chain as a pure function, whose `vmap` reaches the kernels for many chains."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,9 +29,9 @@ from jaxanneal.models.wrappers import replicated
 class Chain(NamedTuple):
     """The end of a chain, and its values along the way."""
 
-    state: Any  # X_n
+    state: PyTree  # X_n
     average: jax.Array  # A_n = (f(X_1) + … + f(X_n)) / n, in float32
-    states: Any  # X at each step of `record_at`, along the first axis
+    states: PyTree  # X at each step of `record_at`, along the first axis
     averages: jax.Array  # A at each step of `record_at`
 
 
@@ -43,8 +43,8 @@ def anneal(
     num_steps: int,
     *,
     observable: ObservableLike = None,
-    record_at: Any = None,
-    initial_state: Any = None,
+    record_at: Sequence[int] | np.ndarray | None = None,
+    initial_state: PyTree = None,
     kernel: str | None = None,
     replicas: int = 1,
 ) -> Chain:
@@ -78,8 +78,8 @@ def anneal(
         raise ValueError("schedule holds arrays, but anneal runs one chain: use jax.vmap for many")
     if initial_state is not None:
         initial_state = model.check_states("initial_state", initial_state)
-        if batch := model.batch_shape(initial_state):
-            raise ValueError(f"initial_state must be one state, got a batch of shape {batch}")
+        if shape := model.batch_shape(initial_state):
+            raise ValueError(f"initial_state must be one state, got a batch of shape {shape}")
         if num_steps and isinstance(schedule, schedules.Logarithmic):
             schedules.warn_of_a_lost_start(transition, lambda: schedule.n0, stacklevel=3)
     stops = Clock.at(records if record_at is None else np.append(records, num_steps))
@@ -88,11 +88,12 @@ def anneal(
         # A concrete model is laid out on the host, in the narrowest types that its weights allow.
         traced = checks.array_module(model) is jnp
         run = _many(_Choices(None if traced else model, transition, Target.current(), built_in))
-        batch = _Batch(*_as_a_batch(_checked(key), initial_state), *functions)
+        keys, starts = _as_a_batch(_checked(key), initial_state)
+        batch = _Batch(keys, starts, *functions)
         return _as_one(run(model if traced else None, stops, batch), len(records))
 
 
-def _checked(key: Any) -> jax.Array:
+def _checked(key: jax.Array) -> jax.Array:
     if not hasattr(key, "dtype") or not (
         key.ndim or jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
     ):
@@ -107,7 +108,7 @@ class _Batch(NamedTuple):
     """What can differ between chains. `keys` and `starts` always have an axis of chains."""
 
     keys: jax.Array
-    starts: Any
+    starts: PyTree
     schedule: PerChain
     observable: Observable
 
@@ -144,10 +145,10 @@ def _many(choices: _Choices) -> Callable[..., PyTree]:
 
     @run.def_vmap
     @scope.job
-    def fold(size: int, batched: Any, model: Model, stops: Clock, batch: _Batch) -> Any:
+    def fold(size: int, batched: PyTree, model: Model, stops: Clock, batch: _Batch) -> PyTree:
         if any(jax.tree.leaves(batched[:2])):  # a model for each chain: nothing to share
 
-            def one(index: jax.Array) -> Any:
+            def one(index: jax.Array) -> PyTree:
                 pick = lambda b, x: x[index] if b else x  # noqa: E731
                 return run(*jax.tree.map(pick, tuple(batched), (model, stops, batch)))
 
@@ -162,7 +163,7 @@ def _many(choices: _Choices) -> Callable[..., PyTree]:
                 size * inner, *x.shape[2:]
             )
 
-        def merge(node: Any, outer: Any) -> Any:
+        def merge(node: PyTree, outer: PyTree) -> PyTree:
             if not isinstance(node, PerChain):
                 return merged(node, outer)
             flags = list(zip(outer.leaves, node.mapped, strict=True))

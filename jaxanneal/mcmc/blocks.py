@@ -22,7 +22,7 @@ class Members(NamedTuple):
 
 
 class Block(NamedTuple):
-    temperatures: jax.Array  # the number of each lane's
+    temperatures: Array  # the number of each lane's
     chains: Chains
 
 

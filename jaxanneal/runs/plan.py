@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxanneal import schedules
 from jaxanneal._core import checks, fingerprints, functions, limits, scope, storage
@@ -39,10 +39,10 @@ class Plan:
         schedule: PyTree,  # it holds the array `temperatures` itself as a leaf
         temperatures: np.ndarray,
         num_chains: int,
-        initial_state: Any,
+        initial_state: PyTree,
         memory_limit: float | None,
         *,
-        given_schedule: Callable[..., Any] | None = None,
+        given_schedule: Callable[..., ArrayLike] | None = None,
         burn_in: int | None = None,
         reports_states: bool = False,
     ) -> None:
@@ -76,9 +76,10 @@ class Plan:
             model, self.transition, self.target, self.total_chains, self.observable.tracked
         )
         offset, scales = self.observable.readout(layout)
-        self.readout = Readout(float(offset), tuple(map(float, scales)))
-        self.unit = abs(self.readout.scales[0]) or 1.0  # keeps powers of deviations in range
-        ratios = 1.0, *(scale / (self.readout.scales[0] or 1) for scale in self.readout.scales[1:])
+        self.scales: list[float] = np.array(scales, float).tolist()
+        self.readout = Readout(np.array(offset, float).item(), tuple(self.scales))
+        self.unit = abs(self.scales[0]) or 1.0  # keeps powers of deviations in range
+        ratios = 1.0, *(scale / (self.scales[0] or 1) for scale in self.scales[1:])
         spread = None if burn_in is None else Spread(Clock.at(burn_in), ratios)
         cooling, move = Formula(self.schedule, given_schedule is None), self.transition.move()
         self.process = Process(layout, cooling, self.observable, move, spread, reports_states)
@@ -112,10 +113,10 @@ class Plan:
                 batch["tally"] = batch["tally"] and _in_float64(
                     batch["tally"], saved.stored["readout"]
                 )
-        elif saved.stored and saved.stored["readout"] != list(self.readout.scales):
+        elif saved.stored and saved.stored["readout"] != self.scales:
             raise saved.refusal("its sums are in other units")
         runner = Runner(devices.replicate(process), ensemble, num_steps, held, saved.stored)
-        runner.num_stops, runner.units = num_stops, list(self.readout.scales)
+        runner.num_stops, runner.units = num_stops, self.scales
         # A user's function may take any time, and above all one that the kernel itself runs.
         most = 1 if process.kernel.fault else FIRST_CHUNK_UPDATES if process.is_fused else 8
         updates = min(held, count) * max(self.state_size, 16)
@@ -130,19 +131,19 @@ class Plan:
         batch = self.initial_state if rank else take(self.initial_state, None)
         return take(jax.tree.map(np.asarray, batch), index or np.zeros_like(numbers))
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, PyTree]:
         """What the numbers depend on, for a checkpoint to compare."""
         observable, schedule = self.given
         state, step = self.model.state_like(), (schedules.GAMMA, schedules.STEP)
-        cooling: Any = self.schedule
+        cooling: PyTree = self.schedule
         if schedule is not None:
             cooling = functions.trace_or_none(schedule, step), self.schedule.leaves[-1]
+        observed = None if observable is None else functions.trace_or_none(observable, (state,))
         running = self.model.functions(), self.observable.function, self.schedule
         return {
             "model": storage.digest(self.model),
             "kernel": self.transition.name,
-            "observable": self.observable.built_in
-            or fingerprints.of_traced(functions.trace_or_none(observable, (state,))),
+            "observable": self.observable.built_in or fingerprints.of_traced(observed),
             "schedule": fingerprints.of_traced(cooling),
             "num_chains": self.num_chains,
             "initial_state": storage.digest(jax.tree.leaves(self.initial_state)),
@@ -164,7 +165,14 @@ def _in_float64(tally: list[np.ndarray], scales: list[float]) -> list[np.ndarray
     valid, *spread = tally[count * words :]
     summed = np.asarray(total(Readout(0.0, tuple(scales)), parts, np.float64))
     centre = [np.tensordot(scales, spread[:count], 1)] if spread else []
-    return [summed, 0 * summed, 0 * summed, valid, *centre, *map(np.float64, spread[count:])]
+    return [
+        summed,
+        0 * summed,
+        0 * summed,
+        valid,
+        *centre,
+        *(x.astype(float) for x in spread[count:]),
+    ]
 
 
 def _bytes(tree: PyTree) -> int:

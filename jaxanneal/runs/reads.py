@@ -105,7 +105,7 @@ class _Reader(Runner, Recorder):
     def recorder(self) -> Recorder:  # type: ignore[override]
         return self
 
-    def tune(self, now: int, stop: int) -> Process:  # type: ignore[override]
+    def tune(self, now: int, stop: int) -> Process:
         betas = self.ladder.at(self.rung_of(np.arange(now, stop)))
         return Process(self.process.kernel, Table.of(now, betas, self.unit))
 

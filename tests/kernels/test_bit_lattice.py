@@ -57,7 +57,7 @@ def test_time_averages_agree_with_the_general_kernel(model):
 
 
 @pytest.mark.parametrize("chance", [0.3, 1 / 512, 1e-5])
-def test_coins_in_one_word_are_independent(chance):
+def test_draws_in_one_word_are_independent(chance):
     count = 2**20
     places = np.arange(count, dtype=U32)
     words = [word for k in range(3) for word in philox((U32(1), U32(2)), (places, k, 0, 0))]
@@ -68,7 +68,7 @@ def test_coins_in_one_word_are_independent(chance):
     assert abs(pairs.mean() - 32 * 31 * chance**2) < 4 * max(pairs.std(), 0.01) / np.sqrt(count)
 
 
-def test_five_coins_left_level_in_one_word_share_no_bits():
+def test_five_draws_left_tied_in_one_word_share_no_bits():
     tails = philox((U32(1), U32(2)), (np.arange(2**14, dtype=U32), 0, 0, 0))
     planes = [np.full(2**14, ~U32(31))] * 8  # the lowest five match a chance of 2^-9 so far
     heads = np.asarray(bernoulli_bits([~U32(0)], np.array([2**23], U32), [*planes, *tails]))

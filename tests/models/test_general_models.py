@@ -204,7 +204,10 @@ def test_n_can_index_and_does_not_overflow():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: ja.markov_chain(lambda n: jnp.eye(2) * jnp.where(n == 7, 1.1, 1)), "not a law"),
+        (
+            lambda: ja.markov_chain(lambda n: jnp.eye(2) * jnp.where(n == 7, 1.1, 1)),
+            "not a distribution",
+        ),
         (lambda: ja.discrete(lambda x: -jnp.log(19.0 - x.sum()), [2] * 20), "NaN or infinite"),
         (lambda: ja.custom(jnp.sqrt, lambda k, x: x + jax.random.normal(k), 1.0), "was NaN"),
     ],

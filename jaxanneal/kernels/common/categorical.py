@@ -5,15 +5,19 @@ fuses, and otherwise of one array whose first axis is the candidates.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from jaxanneal.kernels.common.fusion import in_memory, row_at
 from jaxanneal.kernels.common.randomness import U32, Stream, unit_interval
+
+T = TypeVar("T")
+Value: TypeAlias = jax.Array | np.signedinteger | int  # of a site: a constant, if work unrolls
 
 _MOST_UNROLLED = 8
 # The minimax polynomial for 2^x on [-1/2, 1/2], highest power first, to float32's precision.
@@ -26,7 +30,7 @@ def exp2(x: jax.Array) -> jax.Array:
     x = jnp.where(x < 96, x, np.float32(96))
     whole = lax.bitcast_convert_type(x + _ROUNDER, jnp.int32)
     fraction = x - (whole - np.float32(_ROUNDER).view(np.int32)).astype(jnp.float32)
-    power: Any = _EXP2[0]
+    power: float | jax.Array = _EXP2[0]
     for coefficient in _EXP2[1:]:
         power = power * fraction + coefficient
     scaled = lax.bitcast_convert_type(power, jnp.int32) + (whole << 23)
@@ -39,14 +43,14 @@ class Candidates(NamedTuple):
     size: int
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> type[np.signedinteger]:
         return np.int8 if self.size < 128 else np.int32
 
     @property
     def stacked(self) -> bool:
         return self.size > _MOST_UNROLLED
 
-    def values(self) -> list[Any]:
+    def values(self) -> list[Value]:
         if self.stacked:
             return [jnp.arange(self.size, dtype=self.dtype)[:, None]]
         return list(np.arange(self.size, dtype=self.dtype))
@@ -55,11 +59,13 @@ class Candidates(NamedTuple):
         """The list for an array whose first axis is the candidates."""
         return [array] if self.stacked else list(array)
 
-    def fold(self, step: Callable[[Any, Any, Any], Any], start: Any, items: Sequence[Any]) -> Any:
+    def fold(
+        self, step: Callable[[T, Value, jax.Array], T], start: T, items: Sequence[jax.Array]
+    ) -> T:
         """The last result of `step(result so far, value, item)` over the candidates."""
         if self.stacked:
 
-            def one(value: jax.Array, carry: Any) -> Any:
+            def one(value: jax.Array, carry: T) -> T:
                 return step(carry, value.astype(self.dtype), row_at(items[0], value))
 
             return lax.fori_loop(U32(0), U32(self.size), one, start)
@@ -76,7 +82,9 @@ class Candidates(NamedTuple):
             lambda so_far, v, x: jnp.where(chosen == v, x, so_far), self._first(items), items
         )
 
-    def heat_bath(self, costs: Sequence[jax.Array], rate: jax.Array, uniform: jax.Array) -> Any:
+    def heat_bath(
+        self, costs: Sequence[jax.Array], rate: jax.Array, uniform: jax.Array
+    ) -> jax.Array:
         """A value with chances ∝ 2^(−rate · cost). The least cost is 0, and ∞ is never drawn."""
         weights = [exp2(jnp.where(rate * cost < 96, -rate * cost, -96.0)) for cost in costs]
         return self.draw(weights, uniform)
@@ -87,7 +95,7 @@ class Candidates(NamedTuple):
         The likeliest comes last, since small uniforms are exact in float32 and large ones are not.
         """
 
-        def weigh(so_far: tuple, value: Any, weight: jax.Array) -> tuple:
+        def weigh(so_far: tuple, value: Value, weight: jax.Array) -> tuple:
             total, most, likeliest = so_far
             return (
                 total + weight,
@@ -95,7 +103,7 @@ class Candidates(NamedTuple):
                 jnp.where(weight > most, value, likeliest),
             )
 
-        def walk(so_far: tuple, value: Any, weight: jax.Array) -> tuple:
+        def walk(so_far: tuple, value: Value, weight: jax.Array) -> tuple:
             below, passed = so_far
             below += jnp.where(value == likeliest, 0, weight)
             return below, passed + (below < target).astype(self.dtype)
@@ -110,7 +118,7 @@ class Candidates(NamedTuple):
         return items[0][0] if self.stacked else items[0]
 
 
-def below(size: Any, word: jax.Array, finer: Any = 0) -> jax.Array:
+def below(size: ArrayLike, word: jax.Array, finer: ArrayLike = 0) -> jax.Array:
     """A uniform number below `size`. With a second word, its bias is under size / 2^64."""
     size = jnp.broadcast_to(jnp.asarray(size, U32), word.shape)
     low = size * word
@@ -132,7 +140,7 @@ class SiteProposal(NamedTuple):
     """A uniform site, what picks a different value there, and the uniform of the test."""
 
     site: jax.Array
-    word: Any
+    word: jax.Array | None
     uniform: jax.Array
 
     @staticmethod
@@ -145,8 +153,9 @@ class SiteProposal(NamedTuple):
             )
         return in_memory(drawn, stream.clock.low, on_cpu)
 
-    def other_value(self, old: jax.Array, size: Any) -> jax.Array:
+    def other_value(self, old: jax.Array, size: ArrayLike) -> jax.Array:
         """A uniform value below `size` that is not `old`, unless there is no other."""
+        assert self.word is not None
         size = jnp.asarray(size, U32)
         moved = old.astype(U32) + 1 + below(size - 1, self.word)
         return jnp.where(moved < size, moved, moved - size).astype(old.dtype)

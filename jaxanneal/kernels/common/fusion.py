@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.typing import ArrayLike
 
-from jaxanneal._core.pytrees import Array
+from jaxanneal._core.pytrees import Array, PyTree
 
 T = TypeVar("T")
 _inside = ContextVar("inside_one_kernel", default=False)
@@ -28,7 +28,7 @@ def at(array: Array, index: ArrayLike) -> jax.Array:
     return row_at(array, index)
 
 
-def as_one_kernel(loop: Callable[..., T], owner: Any, carry: T, *inputs: Any) -> T:
+def as_one_kernel(loop: Callable[..., T], owner: PyTree, carry: T, *inputs: PyTree) -> T:
     """`loop(owner, carry, *inputs)`, the new carry, many times faster for nests of small loops.
 
     The attribute behind this is experimental, and XLA is strict about what it covers. `loop` must
@@ -49,13 +49,15 @@ def as_one_kernel(loop: Callable[..., T], owner: Any, carry: T, *inputs: Any) ->
 
 
 @partial(jax.jit, static_argnums=0)
-def _with_witness(loop: Callable[..., T], owner: Any, carry: T, inputs: Any) -> tuple[T, Any]:
+def _with_witness(
+    loop: Callable[..., T], owner: PyTree, carry: T, inputs: PyTree
+) -> tuple[T, ArrayLike]:
     leaves = [leaf for leaf in jax.tree.leaves((owner, inputs)) if leaf.size]
     witness = sum(leaf[(0,) * leaf.ndim].astype("float32") for leaf in leaves)
     return loop(owner, carry, *inputs), witness
 
 
-def in_memory(values: T, word: jax.Array, on_cpu: bool) -> T:
+def in_memory(values: T, word: Array, on_cpu: bool) -> T:
     """`values`, computed once and on their own; `word` is any uint32 that XLA cannot foresee.
 
     On a CPU, XLA fuses across `optimization_barrier`, and so repeats work in each operation that

@@ -3,8 +3,6 @@
 `lax.mulhi` is the same operation, but jax 0.10 cannot compile it for more than one device.
 """
 
-from typing import Any
-
 import jax
 import numpy as np
 from jax.extend.core import Primitive
@@ -20,11 +18,11 @@ def high_product(words: jax.Array, factor: int) -> jax.Array:
     return _primitive.bind(words, factor=factor)
 
 
-def _lower(context: Any, words: Any, *, factor: int) -> list[Any]:
+def _lower(context: mlir.LoweringRuleContext, words: ir.Value, *, factor: int) -> list[ir.Value]:
     # 64-bit integers that exist only here do not depend on JAX's 64-bit mode.
     wide = ir.RankedTensorType.get(words.type.shape, ir.IntegerType.get_unsigned(64))
 
-    def filled(value: int) -> Any:
+    def filled(value: int) -> ir.Value:
         entry = ir.IntegerAttr.get(wide.element_type, value)
         return stablehlo.constant(ir.DenseElementsAttr.get_splat(wide, entry))
 

@@ -51,7 +51,7 @@ def lay_out(
     size = padded_size(num_sites, FEWEST_ROWS) if padded else num_sites
     degrees = np.bincount(pairs.ravel(), minlength=size)
     lengths = (degrees + (group - 1)) // group
-    # Order within a class leaves the law alone, and equal lengths in a row make loops predictable.
+    # Order within a class changes no distribution, and rows of equal length make loops predictable.
     sites, rows = np.arange(size, dtype=np.uint32), np.empty(size, np.uint32)
     order = np.lexsort((lengths[:num_sites], colours))
     rows[num_sites:], rows[order] = sites[num_sites:], sites[:num_sites]

@@ -1,11 +1,13 @@
 """Random words as a pure function of (chain, step, place), so no generator state is carried."""
 
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxanneal._core.pytrees import Array
 from jaxanneal.kernels.common.high_product import high_product
@@ -31,16 +33,16 @@ def _rounds(key: Words, counter: Words, rounds: int) -> Words:
     return x0, x1, x2, x3
 
 
-def philox(key: Any, counter: Any, rounds: int = 7) -> Words:
+def philox(key: Iterable[ArrayLike], counter: Iterable[ArrayLike], rounds: int = 7) -> Words:
     """Philox4x32 (Salmon et al. 2011): four words from a two-word key and a four-word counter.
 
     Seven rounds are the fewest that its authors found to pass BigCrush.
     """
-    key, counter = (tuple(jnp.asarray(word, U32) for word in part) for part in (key, counter))
-    return _rounds(key, counter, rounds)
+    keys, counters = (tuple(jnp.asarray(word, U32) for word in part) for part in (key, counter))
+    return _rounds(keys, counters, rounds)
 
 
-def chain_keys(seed: jax.Array, temperature: jax.Array, index: jax.Array) -> Words:
+def chain_keys(seed: Array, temperature: Array, index: Array) -> Words:
     """The key of chain `index` at the temperature with this number; no other chain affects it."""
     return philox(seed, (index, temperature, 0, 0), rounds=10)[:2]
 
@@ -52,7 +54,7 @@ class Clock(NamedTuple):
     high: Array
 
     @staticmethod
-    def at(steps: Any) -> "Clock":
+    def at(steps: int | Sequence[int] | np.ndarray) -> "Clock":
         """The clock at a step, or at each of an array of steps."""
         steps = np.asarray(steps, np.int64)
         return Clock((steps % 2**32).astype(U32), (steps >> 32).astype(U32))
@@ -61,7 +63,7 @@ class Clock(NamedTuple):
         low = jnp.asarray(self.low) + U32(steps)
         return Clock(low, self.high + (low < U32(steps)).astype(U32))
 
-    def before(self, other: "Clock") -> jax.Array:
+    def before(self, other: "Clock") -> Array:
         return (self.high < other.high) | ((self.high == other.high) & (self.low < other.low))
 
     def or_earlier(self, other: "Clock") -> "Clock":
@@ -81,7 +83,7 @@ class Stream(NamedTuple):
     def lanes(self) -> int:
         return len(self.keys[0])
 
-    def words(self, place: Any = 0, draw: int = 0) -> Words:
+    def words(self, place: ArrayLike = 0, draw: int = 0) -> Words:
         """Four independent words for each chain and `place`, which broadcasts against (lanes,)."""
         return philox(self.keys, (place, *self.clock, jnp.full(self.lanes, draw, U32)))
 
@@ -117,7 +119,7 @@ class SweepNoise(NamedTuple):
         return (self.word(site) >> 1).astype(jnp.int32).astype(jnp.float32) + self.dither
 
 
-def _mix(word: jax.Array, mask: Any) -> jax.Array:
+def _mix(word: jax.Array, mask: ArrayLike) -> jax.Array:
     """A bijection whose high bits depend on every bit; the constants are from Hash Prospector."""
     word = (word ^ (word >> 16)) * U32(0x21F0AAAD)
     return (word ^ (word >> 15) ^ mask) * U32(0x735A2D97)

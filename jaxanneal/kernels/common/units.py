@@ -15,7 +15,8 @@ from jax.typing import ArrayLike
 from jaxanneal._core import checks, digits
 from jaxanneal._core.pytrees import Array, pytree
 
-M, T = TypeVar("M"), TypeVar("T")
+M = TypeVar("M")
+T = TypeVar("T")
 
 
 @pytree

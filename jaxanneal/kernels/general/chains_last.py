@@ -6,14 +6,18 @@ Mapping each operation on its own keeps them last, and short sums written out fu
 
 import functools
 import math
-from typing import Any
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend.core import Literal
+from jax.core import ShapedArray
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, Var
 
 from jaxanneal._core.functions import Traced
+from jaxanneal._core.pytrees import PyTree
+
+Mapped = tuple[jax.Array, bool]  # a value, and whether it has an axis of chains
 
 _LONGEST_UNROLLED = 32
 _FOLDS = {"reduce_sum": lax.add, "reduce_max": lax.max, "reduce_min": lax.min}
@@ -23,7 +27,7 @@ _ELEMENTWISE = {
 }
 
 
-def map_chains(function: Traced, states: Any) -> Any:
+def map_chains(function: Traced, states: PyTree) -> jax.Array:
     """`jax.vmap(function, -1, -1)(states)`, for a function that returns one array."""
     leaves = [(leaf, True) for leaf in jax.tree.leaves(states)]
     arguments = [(constant, False) for constant in function.constants] + leaves
@@ -33,13 +37,12 @@ def map_chains(function: Traced, states: Any) -> Any:
     )
 
 
-def _evaluate(closed: Any, arguments: list[tuple[Any, bool]]) -> list[tuple[Any, bool]]:
-    """Each value comes with whether it has an axis of chains."""
+def _evaluate(closed: ClosedJaxpr, arguments: list[Mapped]) -> list[Mapped]:
     jaxpr = closed.jaxpr
     known = dict(zip(jaxpr.invars, arguments, strict=True))
     known.update((v, (x, False)) for v, x in zip(jaxpr.constvars, closed.consts, strict=True))
 
-    def read(variable: Any) -> tuple[Any, bool]:
+    def read(variable: Var | Literal) -> Mapped:
         return (variable.val, False) if isinstance(variable, Literal) else known[variable]
 
     for equation in jaxpr.eqns:
@@ -48,12 +51,12 @@ def _evaluate(closed: Any, arguments: list[tuple[Any, bool]]) -> list[tuple[Any,
     return list(map(read, jaxpr.outvars))
 
 
-def _apply(equation: Any, arguments: list[tuple[Any, bool]]) -> list[tuple[Any, bool]]:
+def _apply(equation: JaxprEqn, arguments: list[Mapped]) -> list[Mapped]:
     primitive, values = equation.primitive, [value for value, _ in arguments]
     if primitive.name == "jit":
         return _evaluate(equation.params["jaxpr"], arguments)
 
-    def operation(*values: Any) -> list[Any]:
+    def operation(*values: jax.Array) -> list[jax.Array]:
         result = primitive.bind(*values, **primitive.get_bind_params(equation.params))
         return result if primitive.multiple_results else [result]
 
@@ -66,14 +69,14 @@ def _apply(equation: Any, arguments: list[tuple[Any, bool]]) -> list[tuple[Any, 
     return [(result, True) for result in jax.vmap(operation, axes, -1)(*values)]
 
 
-def _directly(equation: Any, arguments: list[tuple[Any, bool]], lanes: int) -> Any:
+def _directly(equation: JaxprEqn, arguments: list[Mapped], lanes: int) -> jax.Array | None:
     """The result of one of the common operations that `vmap` would transpose, or else `None`."""
     name, params, first = equation.primitive.name, equation.params, arguments[0][0]
     if len(equation.outvars) != 1:
         return None
-    shape = (*equation.outvars[0].aval.shape, lanes)
+    shape = (*cast(ShapedArray, equation.outvars[0].aval).shape, lanes)
     values = [
-        x if mapped else jnp.asarray(x, v.aval.dtype)[..., None]
+        x if mapped else jnp.asarray(x, cast(ShapedArray, v.aval).dtype)[..., None]
         for (x, mapped), v in zip(arguments, equation.invars, strict=True)
     ]
     if name in _ELEMENTWISE:

@@ -82,7 +82,8 @@ class LandscapeWalk(NumberedKernel):
     def of(model: Landscape, on_cpu: bool) -> "LandscapeWalk":
         rows = model.starts, model.targets, _thresholds(model)
         depth = int(np.diff(model.starts).max() - 1).bit_length()
-        return LandscapeWalk("energy", on_cpu, *_levels(model), *rows, depth)
+        limbs, units = _levels(model)
+        return LandscapeWalk("energy", on_cpu, limbs, units, *rows, depth)
 
     def step(self, block: Walkers, beta: jax.Array, stream: Stream) -> Walkers:
         old, (high, low, *test) = block.states, stream.words()
@@ -102,7 +103,7 @@ class LandscapeWalk(NumberedKernel):
 @dataclass(frozen=True)
 class MatrixWalk(NumberedKernel):
     name = "matrix"
-    fault = "matrix_fn gave a row that is not a law (or n passed the range of int32)"
+    fault = "matrix_fn gave a row that is not a distribution (or n passed the range of int32)"
 
     model: MarkovChain
 
@@ -138,8 +139,8 @@ class MatrixWalk(NumberedKernel):
         total = candidates.fold(lambda total, _, x: total + x, jnp.zeros_like(uniform), chances)
         # A float32 sum rounds, and `1 - p` can come out just below zero.
         slack = ROW_TOLERANCE + candidates.size * 2.0**-23
-        lawful = (jnp.abs(total - 1) <= slack) & (candidates.least(chances) >= -1e-6)
-        return Walkers(candidates.draw(chances, uniform).astype(jnp.int32), block.sound & lawful)
+        valid = (jnp.abs(total - 1) <= slack) & (candidates.least(chances) >= -1e-6)
+        return Walkers(candidates.draw(chances, uniform).astype(jnp.int32), block.sound & valid)
 
     def sound(self, block: Walkers) -> jax.Array:
         return block.sound

@@ -98,9 +98,9 @@ class WholeEnergy(Layout):
         states, energy = self.settled(proposed, stream)
         made = accepts(self.difference(energy, block.energy), PLAIN.rate(beta), uniform)
         states, kept = where_chains(made, (states, energy), block[:2])
-        return Evaluated(states, kept, block.sound & self.lawful(energy[0]))
+        return Evaluated(states, kept, block.sound & self.is_valid(energy[0]))
 
-    def lawful(self, energy: jax.Array) -> jax.Array:
+    def is_valid(self, energy: jax.Array) -> jax.Array:
         return jnp.isfinite(energy)
 
 
@@ -190,5 +190,5 @@ class OwnProposal(WholeEnergy):
         proposed = jax.vmap(self.proposal, (0, -1), -1)(keys, block.states)
         return self.metropolis(block, proposed, fine_uniform(*words[2:]), beta, stream)
 
-    def lawful(self, energy: jax.Array) -> jax.Array:
+    def is_valid(self, energy: jax.Array) -> jax.Array:
         return energy > -jnp.inf  # +∞ marks a state that is never entered

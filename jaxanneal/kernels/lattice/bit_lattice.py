@@ -1,4 +1,4 @@
-"""The checkerboard sweep of a uniform lattice, 32 sites at a time with bitwise operations.
+"""The checkerboard sweep of a uniform lattice, in multispin coding: 32 sites in a word.
 
 The lattice is cut into up to 32 equal tiles, and bit b of every word belongs to tile b. A word
 never mixes chains, so each chain keeps its own β and its own key. Each colour is one array of
@@ -9,7 +9,6 @@ import functools
 import math
 import operator
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -167,7 +166,7 @@ class BitLattice(Layout):
             tail = ((tail & ~last) << near) | ((tail & last) >> far)
         return jnp.concatenate([tail, head], axis)
 
-    def _odd_columns(self) -> Any:
+    def _odd_columns(self) -> jax.Array:
         """Where the coordinates after the first add up to an odd number."""
         shape = (*self.word_shape, 1)
         total = sum(lax.broadcasted_iota(U32, shape, axis) for axis in range(1, len(self.tiles)))
@@ -190,9 +189,9 @@ class BitLattice(Layout):
         return U32(2 ** math.prod(self.tiles) - 1)
 
 
-def _count_in_unary(words: list[jax.Array]) -> list[Any]:
+def _count_in_unary(words: list[jax.Array]) -> list:
     """For each k, the bits where at least k of `words` are set."""
-    at_least: list[Any] = [~U32(0)] + [U32(0)] * (len(words) + 1)
+    at_least: list = [~U32(0)] + [U32(0)] * (len(words) + 1)
     for seen, word in enumerate(words, 1):
         for k in range(seen, 0, -1):
             at_least[k] = at_least[k] | (at_least[k - 1] & word)

@@ -1,4 +1,4 @@
-"""32 independent biased coins from 12 random words, exact to float32 however rare heads are."""
+"""32 independent Bernoulli draws from 12 random words, exact to float32 at any chance."""
 
 import functools
 import operator
@@ -25,27 +25,27 @@ def bernoulli_bits(
     cases: Sequence[jax.Array], chances: jax.Array, words: Sequence[jax.Array]
 ) -> jax.Array:
     """Bits that are set with probability `chances[k] / 2^32` wherever `cases[k]` is set."""
-    heads, level = jnp.zeros_like(words[0]), ~jnp.zeros_like(words[0])
+    ones, tied = jnp.zeros_like(words[0]), ~jnp.zeros_like(words[0])
     # Compare 32 uniforms with their chances at once, from the most significant bit down.
     for plane, word in enumerate(words[:PLANES]):
         bits = [spread((chance >> U32(31 - plane)) & U32(1)) for chance in chances]
         threshold = union(case & bit for case, bit in zip(cases, bits, strict=True))
-        heads |= level & threshold & ~word
-        level &= ~(threshold ^ word)
+        ones |= tied & threshold & ~word
+        tied &= ~(threshold ^ word)
 
-    # One coin in 256 is still level, and takes 24 bits of its own. Five get them; a sixth in one
-    # word comes up tails, which lowers a chance by 3e-8 of itself, less than float32 rounds it.
-    tails = list(words[PLANES:])
-    tails.append((tails[0] << 24) | ((tails[1] & 255) << 16) | ((tails[2] & 255) << 8))
-    for word in tails:
-        lowest = level & (U32(0) - level)
+    # One draw in 256 is still tied, and takes 24 bits of its own. Five get them; a sixth in one
+    # word comes out 0, which lowers a chance by 3e-8 of itself, less than float32 rounds it.
+    spare = list(words[PLANES:])
+    spare.append((spare[0] << 24) | ((spare[1] & 255) << 16) | ((spare[2] & 255) << 8))
+    for word in spare:
+        lowest = tied & (U32(0) - tied)
         below = (
             jnp.where(word < chance << PLANES, case, 0)
             for case, chance in zip(cases, chances, strict=True)
         )
-        heads |= lowest & union(below)
-        level ^= lowest
-    return heads
+        ones |= lowest & union(below)
+        tied ^= lowest
+    return ones
 
 
 def spread(condition: jax.Array) -> jax.Array:

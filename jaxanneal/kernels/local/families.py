@@ -1,16 +1,15 @@
 """The kinds of local term."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal._core.pytrees import STATIC, Array, pytree
+from jaxanneal.kernels.common.categorical import Value
 from jaxanneal.kernels.common.fusion import at
-from jaxanneal.kernels.local.terms import Costs, Family, Lookup, Slotted
+from jaxanneal.kernels.local.terms import Costs, Family, Lookup, Slotted, Values
 
 
 @pytree
@@ -18,17 +17,19 @@ from jaxanneal.kernels.local.terms import Costs, Family, Lookup, Slotted
 class Products(Slotted):
     """The fields of `Tables`: a slot is a group of neighbours."""
 
-    weights: tuple[Any, ...]
-    biases: tuple[Any, ...]
+    weights: tuple[Array, ...]
+    biases: tuple[Array, ...]
     factor: int = field(metadata=STATIC)
 
-    def slot_costs(self, slot: Any, others: list[jax.Array], candidates: Sequence[Any]) -> Costs:
-        def total(weights: jax.Array) -> Any:
+    def slot_costs(self, slot: jax.Array, others: list[jax.Array], candidates: Values) -> Costs:
+        def total(weights: jax.Array) -> int | jax.Array:
             return sum(w * x for w, x in zip(weights.astype(jnp.int32), others, strict=True))
 
         return [[total(at(limb, slot)) for limb in self.weights]]
 
-    def costs(self, row: Any, value_at: Lookup, candidates: Sequence[Any], trips: Any) -> Costs:
+    def costs(
+        self, row: jax.Array, value_at: Lookup, candidates: Values, trips: int | None
+    ) -> Costs:
         (sums,) = super().costs(row, value_at, [1], trips)
         fields = [self.factor * s + at(b, row) for s, b in zip(sums, self.biases, strict=True)]
         return [[c * field for field in fields] for c in candidates]
@@ -41,8 +42,10 @@ class Bonds(Family):
 
     shape: tuple[int, ...] = field(metadata=STATIC)
 
-    def costs(self, row: Any, value_at: Lookup, candidates: Sequence[Any], trips: Any) -> Costs:
-        ups: Any = 0
+    def costs(
+        self, row: jax.Array, value_at: Lookup, candidates: Values, trips: int | None
+    ) -> Costs:
+        ups: int | jax.Array = 0
         for axis, side in enumerate(self.shape):
             stride = math.prod(self.shape[axis + 1 :])
             place, across = row // stride % side, (side - 1) * stride
@@ -56,10 +59,10 @@ class Bonds(Family):
 class Agreements(Slotted):
     """Of a Potts model. A slot is a group of neighbours."""
 
-    weights: tuple[Any, ...]  # per limb, like `others`, in a type that holds the sum of a row
+    weights: tuple[Array, ...]  # per limb, like `others`, in a type that holds the sum of a row
 
-    def slot_costs(self, slot: Any, others: list[jax.Array], candidates: Sequence[Any]) -> Costs:
-        def total(weights: jax.Array, candidate: Any) -> Any:
+    def slot_costs(self, slot: jax.Array, others: list[jax.Array], candidates: Values) -> Costs:
+        def total(weights: jax.Array, candidate: Value) -> int | jax.Array:
             pairs = zip(weights, others, strict=True)
             return sum(jnp.where(other == candidate, weight, 0) for weight, other in pairs)
 
@@ -69,9 +72,11 @@ class Agreements(Slotted):
 @pytree
 @dataclass(frozen=True)
 class Fields(Family):
-    entries: tuple[Any, ...]  # per limb, (n, q)
+    entries: tuple[Array, ...]  # per limb, (n, q)
 
-    def costs(self, row: Any, value_at: Lookup, candidates: Sequence[Any], trips: Any) -> Costs:
+    def costs(
+        self, row: jax.Array, value_at: Lookup, candidates: Values, trips: int | None
+    ) -> Costs:
         return [[at(at(limb, row), c) for limb in self.entries] for c in candidates]
 
 
@@ -80,11 +85,13 @@ class Fields(Family):
 class Parities(Slotted):
     """A weight that counts where an odd number of binary sites are 1."""
 
-    weights: tuple[Any, ...]  # per limb, (slots,)
+    weights: tuple[Array, ...]  # per limb, (slots,)
 
-    def slot_costs(self, slot: Any, others: list[jax.Array], candidates: Sequence[Any]) -> Costs:
+    def slot_costs(self, slot: jax.Array, others: list[jax.Array], candidates: Values) -> Costs:
         weights = [at(limb, slot) for limb in self.weights]
-        return [[w * ((sum(others) + c) & 1).astype(w.dtype) for w in weights] for c in candidates]
+        return [
+            [w * jnp.astype((sum(others) + c) & 1, w.dtype) for w in weights] for c in candidates
+        ]
 
 
 @pytree
@@ -92,11 +99,11 @@ class Parities(Slotted):
 class Lookups(Slotted):
     """A table for each term, with an entry for each choice of its sites' values."""
 
-    bases: Any  # (slots,) where the term's table begins
-    strides: Any  # (slots, 1 + width) of the row itself, then of the others
-    entries: tuple[Any, ...]  # per limb
+    bases: Array  # (slots,) where the term's table begins
+    strides: Array  # (slots, 1 + width) of the row itself, then of the others
+    entries: tuple[Array, ...]  # per limb
 
-    def slot_costs(self, slot: Any, others: list[jax.Array], candidates: Sequence[Any]) -> Costs:
+    def slot_costs(self, slot: jax.Array, others: list[jax.Array], candidates: Values) -> Costs:
         own, *strides = at(self.strides, slot)
         index = at(self.bases, slot) + sum(s * x for s, x in zip(strides, others, strict=True))
         return [[at(limb, index + own * c) for limb in self.entries] for c in candidates]

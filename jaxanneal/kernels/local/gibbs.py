@@ -4,7 +4,6 @@ Both use the same random number at the same site, so they follow the same path.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +14,7 @@ from jaxanneal.kernels.common.block_sizes import cpu_block_size, gpu_block_size
 from jaxanneal.kernels.common.fusion import as_one_kernel, row_at, set_row
 from jaxanneal.kernels.common.randomness import U32, Stream, SweepNoise
 from jaxanneal.kernels.local.base import LocalKernel, Rows
+from jaxanneal.kernels.local.terms import Trips
 
 
 @pytree
@@ -52,7 +52,7 @@ class LocalGibbs(LocalKernel):
     def _class_by_class(self, block: Rows, heat: tuple) -> Rows:
         values, counts = block
 
-        def visit(values: jax.Array, row: jax.Array, old: jax.Array, trips: Any) -> tuple:
+        def visit(values: jax.Array, row: jax.Array, old: jax.Array, trips: Trips) -> tuple:
             new, costs = self._redraw(values, heat, row, trips)
             return new, self._changes(costs, old, new)
 
@@ -66,7 +66,7 @@ class LocalGibbs(LocalKernel):
             values = lax.dynamic_update_slice_in_dim(values, new, start, 0)
         return Rows(values, counts)
 
-    def _redraw(self, values: jax.Array, heat: tuple, row: jax.Array, trips: Any) -> tuple:
+    def _redraw(self, values: jax.Array, heat: tuple, row: jax.Array, trips: Trips) -> tuple:
         """The new values of `row`, and the costs of its candidates, limb by limb."""
         (noise, rate), terms, candidates = heat, self.terms, self.candidates
         choices = candidates.values()
@@ -74,7 +74,7 @@ class LocalGibbs(LocalKernel):
         shape = jnp.broadcast_shapes(jnp.shape(choices[0]), rate.shape)
         limbs = [[jnp.broadcast_to(x, shape) for x in limb] for limb in zip(*costs, strict=True)]
 
-        def barred(items: list[jax.Array], instead: Any) -> list[jax.Array]:
+        def barred(items: list[jax.Array], instead: float) -> list[jax.Array]:
             if terms.sizes is None:
                 return items
             size = terms.size_at(row)

@@ -1,7 +1,8 @@
 """Metropolis steps at a uniform site, at a cost that does not grow with the number of sites."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -67,7 +68,9 @@ class SingleSite(LocalKernel):
         """Each chain's entry in its own row."""
         return jax.vmap(_entry, (None, 0, 0))(array, row, jnp.arange(len(row), dtype=U32))
 
-    def write(self, array: jax.Array, row: jax.Array, new: jax.Array, lanes: jax.Array) -> Any:
+    def write(
+        self, array: jax.Array, row: jax.Array, new: jax.Array, lanes: jax.Array
+    ) -> jax.Array:
         """`array` with that entry replaced."""
         if not self.on_cpu:
             return array.at[row, jnp.arange(len(row), dtype=U32)].set(new, unique_indices=True)
@@ -78,7 +81,9 @@ class SingleSite(LocalKernel):
 
         return lax.fori_loop(U32(0), lanes, put, array)
 
-    def _each_chain(self, function: Any, lanes: jax.Array, *arrays: jax.Array) -> list[jax.Array]:
+    def _each_chain(
+        self, function: Callable[..., list[jax.Array]], lanes: jax.Array, *arrays: jax.Array
+    ) -> list[jax.Array]:
         """Where rows differ in length, a CPU loops, so that a chain pays only for its own."""
         if not self.on_cpu or self.terms.trips is not None:
             return jax.vmap(function)(jnp.arange(len(arrays[0]), dtype=U32), *arrays)

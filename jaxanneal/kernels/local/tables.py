@@ -74,7 +74,8 @@ def _of_potts(model: Potts) -> LocalTerms:
     present = np.r_[:count, count : count + fields.size : q]
     classes = tuple(RowClass(a, b, (groups,) * len(kinds)) for a, b, groups in graph.buckets)
     layout = graph.sites, graph.rows, None, q, model.shape, False, classes
-    return LocalTerms(kinds, *_at_zero(fixed, entries, present, model.offset), *layout)
+    units, all_zero = _at_zero(fixed, entries, present, model.offset)
+    return LocalTerms(kinds, units, all_zero, *layout)
 
 
 @_build.register
@@ -107,7 +108,8 @@ def _of_factors(model: Factors) -> LocalTerms:
         kinds.append(families.Lookups(slots.starts, slots.others, starts, strides, limbs))
     sizes = model.sizes[rows.sites] if np.ptp(model.sizes) else None
     layout = rows.sites, rows.rows, sizes, int(model.sizes.max()), model.shape, False, rows.classes
-    return LocalTerms(tuple(kinds), *_at_zero(fixed, entries, bases, 0.0), *layout)
+    units, all_zero = _at_zero(fixed, entries, bases, 0.0)
+    return LocalTerms(tuple(kinds), units, all_zero, *layout)
 
 
 def _fixed(

@@ -8,26 +8,32 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
-from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal._core.pytrees import STATIC, Array, pytree
+from jaxanneal.kernels.common.categorical import Value
 from jaxanneal.kernels.common.fusion import at
 from jaxanneal.kernels.common.units import Units
 
 _UNROLLED_SLOTS = 4
 
-Lookup = Callable[[Any], jax.Array]  # the values at a row, in one chain or in many
-Costs = list[list[jax.Array]]  # by candidate, then by limb
+Lookup = Callable[[jax.Array], jax.Array]  # the values at a row, in one chain or in many
+Values = Sequence[Value]  # the candidates, as `Candidates.values` lists them
+Trips = tuple[int, ...] | None  # for each family, a static bound on the slots of a row
+Costs = list[list[ArrayLike]]  # by candidate, then by limb
 
 
 class Family(ABC):
     @abstractmethod
-    def costs(self, row: Any, value_at: Lookup, candidates: Sequence[Any], trips: Any) -> Costs:
+    def costs(
+        self, row: jax.Array, value_at: Lookup, candidates: Values, trips: int | None
+    ) -> Costs:
         """The energy of the terms at `row`. `trips` is `None`, or a static bound on its slots."""
 
 
@@ -35,14 +41,16 @@ class Family(ABC):
 class Slotted(Family):
     """Terms in compressed rows: those of a row fill its slots."""
 
-    starts: Any  # (n + 1,) each row's first slot
-    others: Any  # (slots, width) the other rows in each
+    starts: Array  # (n + 1,) each row's first slot
+    others: Array  # (slots, width) the other rows in each
 
     @abstractmethod
-    def slot_costs(self, slot: Any, others: list[jax.Array], candidates: Sequence[Any]) -> Costs:
+    def slot_costs(self, slot: jax.Array, others: list[jax.Array], candidates: Values) -> Costs:
         """The energy in one slot, given the values of its other rows."""
 
-    def costs(self, row: Any, value_at: Lookup, candidates: Sequence[Any], trips: Any) -> Costs:
+    def costs(
+        self, row: jax.Array, value_at: Lookup, candidates: Values, trips: int | None
+    ) -> Costs:
         first, stop = at(self.starts, row), at(self.starts, row + 1)
 
         def of(slot: jax.Array) -> Costs:
@@ -51,7 +59,7 @@ class Slotted(Family):
         def add(slot: jax.Array, total: Costs) -> Costs:
             return jax.tree.map(jnp.add, total, of(slot))
 
-        def add_if_in_row(trip: Any, total: Costs) -> Costs:
+        def add_if_in_row(trip: jax.Array, total: Costs) -> Costs:
             slot = first + jnp.asarray(trip, first.dtype)
             return jax.tree.map(lambda a, b: jnp.where(slot < stop, a, b), add(slot, total), total)
 
@@ -74,15 +82,15 @@ class RowClass(NamedTuple):
 class LocalTerms:
     families: tuple[Family, ...]
     units: Units
-    all_zero: Any  # (limbs, 2) the digits of the energy when every row is 0
-    sites: Any  # (n,) the site of each row; None if they are the same
-    rows: Any  # (n,) the row of each site
-    sizes: Any  # (n,) how many values each row takes; None if all take `most_values`
+    all_zero: Array  # (limbs, 2) the digits of the energy when every row is 0
+    sites: Array | None  # (n,) the site of each row; None if they are the same
+    rows: Array | None  # (n,) the row of each site
+    sizes: Array | None  # (n,) how many values each row takes; None if all take `most_values`
     most_values: int = field(metadata=STATIC)
     shape: tuple[int, ...] = field(metadata=STATIC)
     spins: bool = field(metadata=STATIC)  # whether users see 0 as −1
     classes: tuple[RowClass, ...] = field(default=(), metadata=STATIC)
-    trips: tuple[int, ...] | None = field(default=None, metadata=STATIC)  # see `for_single_sites`
+    trips: Trips = field(default=None, metadata=STATIC)  # see `for_single_sites`
 
     def for_single_sites(self) -> "LocalTerms":
         """Without classes; and with trips that serve every row, if rows are short and alike."""
@@ -92,11 +100,15 @@ class LocalTerms:
         alike = longest[slotted].sum() <= min(2.5 * held / max(math.prod(self.shape), 1), 16)
         return replace(self, classes=(), trips=tuple(longest.tolist()) if alike else None)
 
-    def size_at(self, row: Any) -> Any:
+    def size_at(self, row: jax.Array) -> int | jax.Array:
         return self.most_values if self.sizes is None else at(self.sizes, row)
 
     def costs(
-        self, row: Any, value_at: Lookup, candidates: Sequence[Any], trips: Any = None
+        self,
+        row: jax.Array,
+        value_at: Lookup,
+        candidates: Values,
+        trips: Trips = None,
     ) -> Costs:
         """The part of the energy that depends on `row`, in int32, for each candidate."""
         limits = [None] * len(self.families) if trips is None else trips
@@ -106,6 +118,6 @@ class LocalTerms:
         ]
         return jax.tree.map(lambda *parts: sum(part.astype(jnp.int32) for part in parts), *each)
 
-    def change(self, row: Any, value_at: Lookup, old: Any, new: Any) -> list[jax.Array]:
+    def change(self, row: jax.Array, value_at: Lookup, old: Value, new: Value) -> list[jax.Array]:
         """Each limb's change when `row` goes from `old` to `new`."""
         return jax.tree.map(jnp.subtract, *self.costs(row, value_at, [new, old], self.trips))

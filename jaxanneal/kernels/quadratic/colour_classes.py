@@ -1,13 +1,12 @@
 """The GPU sweep of a sparse graph: all sites of a colour, in all chains, at once."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal._core.pytrees import pytree
+from jaxanneal._core.pytrees import Array, pytree
 from jaxanneal.kernels.common.block_sizes import gpu_block_size
 from jaxanneal.kernels.common.neighbours import Bucket
 from jaxanneal.kernels.quadratic.rules import Rule
@@ -39,14 +38,14 @@ class ColourClasses(QuadraticSweep):
             masks = lax.dynamic_update_slice_in_dim(masks, new, bucket.start, 0)
         return Spins(masks, counts)
 
-    def _sums(self, masks: jax.Array, bucket: Bucket) -> list[Any]:
+    def _sums(self, masks: jax.Array, bucket: Bucket) -> list:
         graph = self.tables.graph
         starts = jnp.asarray(graph.starts[bucket.start : bucket.stop + 1])[:, None]
         groups = starts[:-1] + jnp.arange(max(bucket.groups, 1), dtype=jnp.uint32)
         in_row = groups < starts[1:]
         groups = jnp.where(in_row, groups, 0)
 
-        def sum_groups(weights: Any, chosen: slice) -> Any:
+        def sum_groups(weights: Array, chosen: slice) -> jax.Array:
             others = jnp.asarray(graph.others)[groups[:, chosen]]
             used = jnp.where(in_row[:, chosen, None], jnp.asarray(weights)[groups[:, chosen]], 0)
             slots = range(others.shape[-1])

@@ -5,13 +5,12 @@ straight-line code, each flip correcting the fields of the rows after it.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal._core.pytrees import pytree
+from jaxanneal._core.pytrees import Array, pytree
 from jaxanneal.kernels.base import GPU_UNROLL
 from jaxanneal.kernels.common.block_sizes import gpu_block_size
 from jaxanneal.kernels.quadratic.rules import Rule
@@ -46,13 +45,13 @@ class DensePanels(QuadraticSweep):
         return self._redraw(block, rule, whole * PANEL, left_over) if left_over else block
 
     def _redraw(self, block: Spins, rule: Rule, first: jax.Array | int, height: int) -> Spins:
-        def panel(array: Any, axis: int = 0) -> jax.Array:
+        def panel(array: Array, axis: int = 0) -> jax.Array:
             return lax.dynamic_slice_in_dim(array, first, height, axis)
 
         strips = [panel(matrix) for matrix in self.matrices]
         old = panel(block.masks)
         if height == self.num_sites:  # too small for a matrix product to pay
-            sums: list[Any] = [
+            sums: list = [
                 -sum(s[:, k, None].astype(jnp.int32) * old[k] for k in range(height))
                 for s in strips
             ]

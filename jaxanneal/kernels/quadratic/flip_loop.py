@@ -3,19 +3,27 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
-from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal._core.pytrees import STATIC, Array, pytree
 from jaxanneal.kernels.base import Parts
 from jaxanneal.kernels.common.block_sizes import NARROWEST
 from jaxanneal.kernels.common.fusion import as_one_kernel, row_at, set_row
 from jaxanneal.kernels.common.neighbours import FEWEST_ROWS
 from jaxanneal.kernels.common.randomness import U32, SweepNoise
-from jaxanneal.kernels.quadratic.rules import Forced, Rule
+from jaxanneal.kernels.quadratic.rules import (
+    Forced,
+    HeatBath,
+    HeatBathAhead,
+    Metropolis,
+    MetropolisAhead,
+    Rule,
+)
 from jaxanneal.kernels.quadratic.sweep import QuadraticSweep, Spins
 
 
@@ -39,7 +47,9 @@ class FlipLoop(QuadraticSweep):
     def sweep(self, block: Spins, rule: Rule) -> Spins:
         return as_one_kernel(FlipLoop._visit_all, self, block, rule, self.num_rows)
 
-    def _visit_all(self, block: Spins, rule: Any, num_rows: jax.Array) -> Spins:
+    def _visit_all(
+        self, block: Spins, rule: HeatBath | Metropolis | Forced, num_rows: jax.Array
+    ) -> Spins:
         graph = self.tables.graph
         if isinstance(rule, Forced):
             return self._visit(block, rule, U32(0), num_rows, lambda row: row)
@@ -62,7 +72,13 @@ class FlipLoop(QuadraticSweep):
         num_tiles = (num_rows + (size - 1)) // size
         return lax.fori_loop(U32(0), num_tiles, visit_tile, block)
 
-    def _quiet_turns(self, block: Spins, rule: Any, first: Any, count: Any) -> Any:
+    def _quiet_turns(
+        self,
+        block: Spins,
+        rule: HeatBathAhead | MetropolisAhead,
+        first: jax.Array,
+        count: jax.Array,
+    ) -> jax.Array | np.uint32:
         """How many rows from `first` stay as they are: one vector pass, which pays when cold."""
         tile = partial(
             lax.dynamic_slice_in_dim,
@@ -78,7 +94,12 @@ class FlipLoop(QuadraticSweep):
         )
 
     def _visit(
-        self, block: Spins, rule: Rule, start: Any, count: Any, row_of: Callable[[Any], Any]
+        self,
+        block: Spins,
+        rule: Rule,
+        start: ArrayLike,
+        count: jax.Array,
+        row_of: Callable[[jax.Array], jax.Array],
     ) -> Spins:
         """At each turn from `start` to `count`, apply that entry of `rule` to `row_of(turn)`."""
         tables, tell = self.tables, self._teller()
@@ -119,7 +140,7 @@ class FlipLoop(QuadraticSweep):
         def tell_matrix_row(sums: Parts, row: jax.Array, raised: jax.Array) -> Parts:
             first, stop = row_at(graph.starts, row), row_at(graph.starts, row + 1)
 
-            def add(group: jax.Array, total: jax.Array, limb: Any) -> jax.Array:
+            def add(group: jax.Array, total: jax.Array, limb: Array) -> jax.Array:
                 at = (group - first) * size
                 old = lax.dynamic_slice_in_dim(total, at, size, allow_negative_indices=False)
                 return set_row(total, old + raised * row_at(limb, group)[:, None], at)
@@ -144,6 +165,6 @@ class FlipLoop(QuadraticSweep):
         return tell_neighbours if others.size else tell_matrix_row
 
 
-def _uniform_rows(noise: SweepNoise, places: jax.Array, num_rows: Any) -> jax.Array:
+def _uniform_rows(noise: SweepNoise, places: jax.Array, num_rows: jax.Array) -> jax.Array:
     """A row for each turn, from words that no rule uses: there are fewer than 2^31 rows."""
     return lax.mulhi(noise.word(places + U32(2**31)), jnp.broadcast_to(num_rows, places.shape))

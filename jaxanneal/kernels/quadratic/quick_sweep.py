@@ -30,7 +30,7 @@ def allowances(lanes: int) -> np.ndarray:
 
 
 class TabulatedMetropolis(NamedTuple):
-    table: jax.Array
+    table: Array
     start: jax.Array
     rate: jax.Array
 

@@ -1,6 +1,6 @@
 """What one binary site does, given its field: the cost of raising it, in the model's units."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -57,18 +57,18 @@ class Metropolis(NamedTuple):
     def ahead(self, rows: jax.Array) -> "MetropolisAhead":
         """The same rule with all but a comparison worked out, for every row at once."""
         uniform = self.noise.uniform(rows)
-        heads = uniform < self.free_chance() * 2.0**31
+        free = uniform < self.free_chance() * 2.0**31
         limits = jnp.log2(2.0**31 / uniform) / self.rate
-        return MetropolisAhead(jnp.where((self.rate > 0) | heads, limits, -jnp.inf), heads)
+        return MetropolisAhead(jnp.where((self.rate > 0) | free, limits, -jnp.inf), free)
 
 
 class MetropolisAhead(NamedTuple):
     limits: jax.Array  # (n, lanes): a flip that costs less than this is made
-    heads: jax.Array  # (n, lanes): whether a free flip is made
+    free: jax.Array  # (n, lanes): whether a free flip is made
 
     def goes_up(self, row: jax.Array, field: jax.Array, up: jax.Array) -> jax.Array:
         cheap = jnp.where(up, -field, field) < self.limits[row]
-        return up ^ (cheap & ((field != 0) | self.heads[row]))
+        return up ^ (cheap & ((field != 0) | self.free[row]))
 
 
 class Forced(NamedTuple):
@@ -81,4 +81,6 @@ class Forced(NamedTuple):
         return self.up[row.reshape(row.shape[:1])] & jnp.isfinite(field)
 
 
-Rule = HeatBath | HeatBathAhead | Metropolis | MetropolisAhead | Forced
+class Rule(Protocol):
+    def goes_up(self, row: Any, field: jax.Array, up: jax.Array) -> jax.Array:
+        """`row` is an array of rows; for a rule that is worked out ahead, it may be a slice."""

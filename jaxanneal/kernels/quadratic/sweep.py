@@ -7,14 +7,14 @@ of `Tables` in turn. They use the same random number at the same site, so they f
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import digits
-from jaxanneal._core.pytrees import STATIC
+from jaxanneal._core.pytrees import STATIC, Array
 from jaxanneal.kernels.base import Layout, Parts, Readout, counted_parts
 from jaxanneal.kernels.common.randomness import Stream, SweepNoise
 from jaxanneal.kernels.quadratic.rules import Forced, HeatBath, Metropolis, Rule
@@ -31,7 +31,7 @@ class Spins(NamedTuple):
 class QuadraticSweep(Layout):
     tables: Tables
     shape: tuple[int, ...] = field(metadata=STATIC)
-    # Metropolis flips find minima sooner, but a step is then not the sweep that the laws cover.
+    # Metropolis flips find minima sooner, but a step is then not the sweep that the theory covers.
     metropolis: bool = field(default=False, kw_only=True, metadata=STATIC)
 
     @abstractmethod
@@ -43,7 +43,7 @@ class QuadraticSweep(Layout):
         return len(self.tables.graph.sites)
 
     @property
-    def num_rows(self) -> Any:
+    def num_rows(self) -> Array | np.uint32:
         """How many rows a sweep visits. A constant makes the sweep of a tiny system quicker."""
         graph = self.tables.graph
         return graph.num_rows if graph.padded else np.uint32(self.num_sites)
@@ -68,17 +68,17 @@ class QuadraticSweep(Layout):
     def step(self, block: Spins, beta: jax.Array, stream: Stream) -> Spins:
         return self.sweep(block, self.rule_at(beta, stream)) if self.num_sites else block
 
-    def rule_at(self, beta: jax.Array, stream: Stream) -> Any:
+    def rule_at(self, beta: jax.Array, stream: Stream) -> Rule:
         rule = Metropolis if self.metropolis else HeatBath
         return rule(SweepNoise.draw(stream), self.tables.units.rate(beta))
 
-    def fields(self, sums: Sequence[Any], biases: Sequence[Any]) -> list[jax.Array]:
+    def fields(self, sums: Sequence[jax.Array], biases: Sequence[Array]) -> list[jax.Array]:
         """Each limb's field, from its sums over the neighbours that are up."""
         factor = 2 if self.tables.spins else 1
         return [factor * s.astype(jnp.int32) + b for s, b in zip(sums, biases, strict=True)]
 
     def decide(
-        self, rule: Rule, row: Any, fields: Sequence[jax.Array], old: jax.Array
+        self, rule: Rule, row: jax.Array | slice, fields: Sequence[jax.Array], old: jax.Array
     ) -> jax.Array:
         """The new masks of the sites at `row`, whose masks were `old`."""
         field = fields[0].astype(jnp.float32)

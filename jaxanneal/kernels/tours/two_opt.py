@@ -1,10 +1,10 @@
 """2-opt moves on tours, accepted by the Metropolis–Hastings rule.
 
-A step gives each city in turn one proposal: to drop one of its two legs, at random, for a leg to a
-partner, and to close the tour again by reversing a stretch. The partner is mostly one of the city's
-nearest others, since few other moves pass when it is cold, and sometimes any city. The same city
-undoes the move by proposing its dropped neighbour, so the ratio of those two chances corrects the
-rule, and each proposal leaves exp(−β · length) exactly invariant.
+A step gives each city in turn one proposal: to drop one of its two edges, at random, for an edge to
+a partner, and to close the tour again by reversing a stretch. The partner is mostly one of the
+city's nearest others, since few other moves pass when it is cold, and sometimes any city. The same
+city undoes the move by proposing its dropped neighbour, so the ratio of those two chances corrects
+the rule, and each proposal leaves exp(−β · length) exactly invariant.
 
 Nothing depends on where the list of a tour starts or which way it runs.
 """
@@ -12,14 +12,16 @@ Nothing depends on where the list of a tour starts or which way it runs.
 import math
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from jaxanneal._core import sums
-from jaxanneal._core.pytrees import pytree
+from jaxanneal._core.pytrees import Array, PyTree, pytree
 from jaxanneal.kernels.base import Layout, Parts, Readout
 from jaxanneal.kernels.common.block_sizes import even_blocks, gpu_block_size
 from jaxanneal.kernels.common.fusion import as_one_kernel, row_at, set_row
@@ -40,12 +42,12 @@ class Proposals(NamedTuple):
     """What each city of one chain will propose, drawn ahead with vector instructions."""
 
     partners: jax.Array
-    sides: jax.Array  # whether to drop the leg to the higher-numbered neighbour
+    sides: jax.Array  # whether to drop the edge to the higher-numbered neighbour
     allowances: jax.Array  # the most that β · ΔU may be, if that neighbour is a near one
 
 
 class Reversal(NamedTuple):
-    cuts: tuple[jax.Array, jax.Array]  # the legs that leave these places are replaced
+    cuts: tuple[jax.Array, jax.Array]  # the edges that leave these places are replaced
     dropped: jax.Array
     slack: jax.Array  # what is left of the allowance
 
@@ -104,7 +106,7 @@ class TwoOpt(Layout):
     def readout(self) -> Readout:
         return Readout(0.0, self.road_map.units.scales(1) * 2)
 
-    def _in_turn(self, block: Tours, inputs: Any, lanes: jax.Array) -> Tours:
+    def _in_turn(self, block: Tours, inputs: PyTree, lanes: jax.Array) -> Tours:
         def one_chain(lane: jax.Array, block: Tours) -> Tours:
             tour, own = jax.tree.map(lambda x: row_at(x, lane, axis=x.ndim - 1), (block, inputs))
             tour = self._sweep(tour, *own)
@@ -146,17 +148,22 @@ class TwoOpt(Layout):
         return Proposals(partners, bits >> 31 == 1, jnp.where(partners == city, -1e38, allowances))
 
     @staticmethod
-    def _among(city: jax.Array, listed: jax.Array) -> jax.Array:
+    def _among(city: jax.Array, listed: Array) -> jax.Array:
         return reduce(jnp.logical_or, [city == other for other in listed])
 
-    def _next(self, place: jax.Array, forward: Any) -> jax.Array:
+    def _next(self, place: jax.Array, forward: ArrayLike) -> jax.Array:
         return self._wrap(place + jnp.where(forward, U32(1), U32(self.size - 1)))
 
     def _wrap(self, place: jax.Array) -> jax.Array:
         return jnp.minimum(place, place - U32(self.size))  # unsigned, so below 0 is huge
 
     def _move(
-        self, city: jax.Array, cities: jax.Array, places: jax.Array, drawn: Proposals, rate: Any
+        self,
+        city: jax.Array,
+        cities: jax.Array,
+        places: jax.Array,
+        drawn: Proposals,
+        rate: jax.Array,
     ) -> Reversal:
         city = jnp.minimum(city, self.size - 1)
         partner, side, allowance = (row_at(column, city) for column in drawn)
@@ -188,7 +195,7 @@ class TwoOpt(Layout):
 
             return cities[mirror(jnp.arange(self.size, dtype=U32))], mirror(places)
 
-        def ends(trip: Any) -> tuple[jax.Array, jax.Array]:
+        def ends(trip: jax.Array | np.uint32) -> tuple[jax.Array, jax.Array]:
             return self._wrap(first + trip), self._wrap(first + span - 1 - trip)
 
         def swap(trip: jax.Array, carry: tuple) -> tuple:
@@ -207,12 +214,12 @@ class TwoOpt(Layout):
             return ()
         after, before = (row_at(cities, self._next(places[0], way)) for way in (True, False))
 
-        def add_leg(_: Any, carry: tuple) -> tuple:
+        def add_edge(_: jax.Array, carry: tuple) -> tuple:
             place, total, error = carry
             onward = self._next(place, after <= before)
-            leg = self.road_map.distance(row_at(cities, place), row_at(cities, onward))
-            total, lost = sums.two_sum(total, leg)
+            edge = self.road_map.distance(row_at(cities, place), row_at(cities, onward))
+            total, lost = sums.two_sum(total, edge)
             return onward, total, error + lost
 
         zero = jnp.float32(0)
-        return lax.fori_loop(0, self.size, add_leg, (places[0], zero, zero))[1:]
+        return lax.fori_loop(0, self.size, add_edge, (places[0], zero, zero))[1:]

@@ -1,4 +1,4 @@
-"""PyTree kernel, keeping beside each chain the first of the lowest states that it has been in.
+"""Any kernel, keeping beside each chain the first of the lowest states that it has been in.
 
 `keep_best(kernel)` starts from and reads as pairs (current states, best states).
 """
@@ -22,8 +22,9 @@ _MOST_COPIED = 64  # sites; beyond that, copying a state costs more than a step
 
 def keep_best(kernel: Kernel) -> "KeepBest":
     """`kernel` must track the energy."""
-    lazily = isinstance(kernel, SingleSite) and kernel.num_sites > _MOST_COPIED
-    return (KeepBestLazily if lazily else KeepBest)(kernel, kernel.readout().ratios())
+    if isinstance(kernel, SingleSite) and kernel.num_sites > _MOST_COPIED:
+        return KeepBestLazily(kernel, kernel.readout().ratios())
+    return KeepBest(kernel, kernel.readout().ratios())
 
 
 class Kept(NamedTuple):
