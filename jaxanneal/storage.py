@@ -23,7 +23,7 @@ _CLASSES = {
     "function": "jaxanneal.models.user_function:UserFunction",
     "replicas": "jaxanneal.models.wrappers:Replicas",
     "algorithm1": "jaxanneal.runs.algorithm1_result:Algorithm1Result",
-    "constants": "jaxanneal.theory.constants:Constants",
+    "constants": "jaxanneal.results.constants:Constants",
     "sweep": "jaxanneal.runs.sweep_result:SweepResult",
     "exact_sweep": "jaxanneal.exact.sweep_result:ExactSweep",
     "barriers": "jaxanneal.exact.sharp:Barriers",
@@ -37,10 +37,10 @@ _CLASSES = {
     "network_curve": "jaxanneal.network.curves:Curve",
     "network_routing": "jaxanneal.network.routing:Routing",
     "network_events": "jaxanneal.network.events:Events",
-    "network_optimum": "jaxanneal.network.results:Optimum",
+    "network_optimum": "jaxanneal.network.optimize:Optimum",
     "network_route_model": "jaxanneal.network.route_model:RouteModel",
     "network_route_choice": "jaxanneal.network.route_choice:RouteChoice",
-    "network_trajectory": "jaxanneal.network.results:Trajectory",
+    "network_trajectory": "jaxanneal.network.trajectory:Trajectory",
 }
 
 

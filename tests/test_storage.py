@@ -26,7 +26,7 @@ def raw(path):
     """A file's content with each object as (kind, fields), and the kinds in it."""
     kinds = set()
     return storage.read(
-        path, lambda kind: kinds.add(kind) or (lambda **fields: (kind, fields))
+        path, lambda kind: kinds.add(kind) or (lambda **fields: (kind, sorted(fields.items())))
     ), kinds
 
 

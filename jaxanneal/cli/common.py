@@ -52,7 +52,7 @@ def prepare(
     """Check, before the run, that the outputs can be written and would replace none of `inputs`."""
     from jaxanneal._core import storage
     from jaxanneal.driver import hosts
-    from jaxanneal.results import tabular
+    from jaxanneal.results import figures, tabular
 
     _keep_compiled_code()
     if not hosts.is_first():  # which alone writes
@@ -66,9 +66,7 @@ def prepare(
     if csv is not None:
         storage.check_writable(csv, tabular.SUFFIXES)
     if plot is not None:
-        from jaxanneal.results.plot import check_path
-
-        check_path(plot)
+        figures.check_path(plot)
 
 
 def _same_file(first: Path | str, second: Path | str) -> bool:

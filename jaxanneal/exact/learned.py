@@ -1,7 +1,7 @@
 """What `exact.best_schedule` returns: a table of β that serves as a schedule."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +10,8 @@ import numpy as np
 from jaxanneal import schedules
 from jaxanneal._core import storage, text
 from jaxanneal.models.base import Model
+from jaxanneal.results import figures
 from jaxanneal.results.tabular import Tabular
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 OBJECTIVES = {
     "energy": "final energy",
@@ -63,20 +61,18 @@ class LearnedSchedule(storage.Storable, Tabular):
     def columns(self) -> dict[str, np.ndarray]:
         return {"n": np.arange(1, len(self.betas) + 1), "beta": self.betas}
 
-    def plot(self, path: storage.FilePath | None = None) -> "Figure":
+    def plot(self, path: storage.FilePath | None = None) -> "figures.Figure":
         """Draw β against n beside the two rivals, and save the figure if given a path."""
-        from jaxanneal.results import plot
-
-        figure, n = plot.new_figure(10, 4.2), self.columns()["n"]
+        figure, n = figures.new_figure(10, 4.2), self.columns()["n"]
         axes = figure.subplots()
         curves = np.array([self.betas, self.geometric(n), self.logarithmic(n)])
         for (name, value, _), betas in zip(self._rows(), curves, strict=True):
             axes.plot(n, betas, ".-", markersize=4, lw=0.6, label=f"{name}: {value}")
         axes.set(xlabel="step $n$", ylabel="β", yscale="log")
-        axes.set_title(plot.literal(self.model), fontsize="medium")
+        axes.set_title(figures.literal(self.model), fontsize="medium")
         figure.legend(title=OBJECTIVES[self.objective], loc="outside right center", frameon=False)
         axes.grid(alpha=0.25)
-        return plot.finish(figure, path)
+        return figures.finish(figure, path)
 
     def _rows(self) -> list[tuple[str, str, str]]:
         ramp = "β from {:.4g} to {:.4g}".format

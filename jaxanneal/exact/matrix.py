@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +13,9 @@ from jaxanneal._core import checks, scope, storage, text
 from jaxanneal.exact.steps import Step, step_of, terms_per_lane
 from jaxanneal.mcmc.observables import ObservableLike
 from jaxanneal.models.base import Model
+from jaxanneal.results import figures
 from jaxanneal.theory import measures
 from jaxanneal.theory.space import MOST_MATRIX_STATES, Space
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _SMALLEST_GAP = 1e-12  # that rounding leaves three digits of
 _DENSE_STATES = 256
@@ -75,16 +73,14 @@ class Transition(storage.Storable):
         variance = law @ (centred * (2 * np.linalg.solve(system, centred) - centred))
         return np.maximum(variance, 0).reshape(values.shape[1:])[()]
 
-    def plot(self, path: storage.FilePath | None = None) -> "Figure":
+    def plot(self, path: storage.FilePath | None = None) -> "figures.Figure":
         """Draw the matrix, and save the figure if given a path."""
-        from jaxanneal.results import plot
-
-        figure = plot.new_figure(6, 5)
+        figure = figures.new_figure(6, 5)
         axes = figure.subplots()
         figure.colorbar(axes.imshow(self.matrix, norm="log"), label="probability")
         axes.set(xlabel="to state", ylabel="from state")
-        axes.set_title(plot.literal(self._title()), fontsize="small")
-        return plot.finish(figure, path)
+        axes.set_title(figures.literal(self._title()), fontsize="small")
+        return figures.finish(figure, path)
 
     def _title(self) -> str:
         at = f"β = {self.beta:g}" + ("" if self.n is None else f", n = {self.n:,}")

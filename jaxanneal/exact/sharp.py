@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,10 @@ from jaxanneal.exact.variance_order import variance_orders
 from jaxanneal.exact.wells import Wells
 from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
-from jaxanneal.theory.space import Space
+from jaxanneal.results import figures
+from jaxanneal.results.curves import Curves
+from jaxanneal.theory.space import Space, count_states, is_affordable
 from jaxanneal.theory.ties import compare, merge_ties
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,14 +90,12 @@ class Barriers(storage.Storable):
             1 - np.multiply.outer(held, np.where(self.v > -np.inf, self.v, np.nan)), 2
         )
 
-    def plot(self, path: storage.FilePath | None = None) -> "Figure":
+    def plot(self, path: storage.FilePath | None = None) -> "figures.Figure":
         """Draw the 60 deepest wells from floor to pass, and save the figure if given a path."""
-        from jaxanneal.results import plot
-
         shown = np.sort(np.argsort(self.well_floors - self.well_passes, kind="stable")[:60])
         floors, passes = self.well_floors[shown], self.well_passes[shown]
         tops = np.minimum(passes, 1.1 * passes[1:].max(initial=0) or 1)
-        figure = plot.new_figure(7, 4)
+        figure = figures.new_figure(7, 4)
         axes, places = figure.subplots(), np.arange(len(shown))
         for chosen, colour, label in (
             (floors == 0, "C0", f"global minima (b = {self.b:.4g})"),
@@ -111,9 +108,9 @@ class Barriers(storage.Storable):
             xlabel="wells, by their lowest energy", ylabel="energy above the minimum", xticks=[]
         )
         axes.set_xlim(-1, len(shown))
-        axes.set_title(f"{plot.literal(self.model)}: m = {self.m:.4g}", fontsize="medium")
+        axes.set_title(f"{figures.literal(self.model)}: m = {self.m:.4g}", fontsize="medium")
         figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
-        return plot.finish(figure, path)
+        return figures.finish(figure, path)
 
     def __repr__(self) -> str:
         count = len(self.minima)
@@ -167,10 +164,27 @@ def barriers(
     energies = space.energies if tolerance is None else merge_ties(space.raw_energies, tolerance)
     values = space.observe(observable)
     values = energies if values is space.energies else values
-    return barriers_of(space, energies, values, observable_name(model, observable))
+    return _barriers(space, energies, values, observable_name(model, observable))
 
 
-def barriers_of(space: Space, energies: np.ndarray, values: Any, name: str | None) -> Barriers:
+def barriers_of_sweep(sweep: Curves) -> Barriers | None:
+    """The sharp constants of a sweep's model and observable, if they can be had at little cost."""
+    if (space := space_of_sweep(sweep)) is None or not space.has_energy:
+        return None
+    values = sweep.observable_values
+    if not sweep.observable_is_function and is_affordable((space.size, *sweep.mean.shape[2:])):
+        values = space.observe(sweep.observable)
+    return _barriers(space, space.energies, values, sweep.observable)
+
+
+def space_of_sweep(sweep: Curves) -> Space | None:
+    """The states of a sweep's model, if they are few and exact answers cover its kernel."""
+    model = sweep.model
+    is_small = model.is_usable() and is_affordable((count_states(model),))
+    return Space.of(model, sweep.kernel) if is_small and sweep.constants.moves else None
+
+
+def _barriers(space: Space, energies: np.ndarray, values: Any, name: str | None) -> Barriers:
     """`barriers`, given U and f on each state; f may be `None`."""
     wells = Wells.of(space, energies)
     heights, floors, passes = wells.heights, wells.floors, wells.passes

@@ -13,13 +13,12 @@ from jaxanneal import schedules
 from jaxanneal._core import checks, functions, limits
 from jaxanneal.driver import hosts
 from jaxanneal.driver.chunks import drive
-from jaxanneal.exact.curves import is_affordable
 from jaxanneal.exact.recursion import Recursion
 from jaxanneal.exact.sweep_result import ExactSweep
 from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
 from jaxanneal.theory.constants import check_gammas, constants
-from jaxanneal.theory.space import Space
+from jaxanneal.theory.space import Space, is_affordable
 
 
 @hosts.job

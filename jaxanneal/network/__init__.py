@@ -12,11 +12,11 @@ from jaxanneal.network.curves import (
 from jaxanneal.network.dynamics import simulate
 from jaxanneal.network.examples import example
 from jaxanneal.network.model import Network
-from jaxanneal.network.optimize import maximize, optimum
-from jaxanneal.network.results import Optimum, Trajectory
+from jaxanneal.network.optimize import Optimum, maximize, optimum
 from jaxanneal.network.route_choice import RouteChoice, choose_routes
 from jaxanneal.network.route_model import RouteModel
 from jaxanneal.network.scenario import Scenario, read
+from jaxanneal.network.trajectory import Trajectory
 
 __all__ = [
     "Network",

@@ -15,7 +15,7 @@ from jaxanneal.network.model import Network
 from jaxanneal.network.names import can_use_float64, has_tracers, when_known
 from jaxanneal.network.optimize import check_network, check_tolerance
 from jaxanneal.network.problem import Problem
-from jaxanneal.network.results import Trajectory
+from jaxanneal.network.trajectory import Trajectory
 
 MAX_RECORDED = 2**29  # numbers in a trajectory: 4 GiB
 _FEW_HOPS = 256  # With more, a value for each hop at every time would outgrow the result.

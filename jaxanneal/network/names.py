@@ -8,9 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal._core import checks
+from jaxanneal._core import checks, text
 from jaxanneal.models.inputs import frames
 
+MOST_ROWS = 20  # that a result prints
 RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "a number": lambda values: ~np.isnan(values),
     "finite": np.isfinite,
@@ -108,6 +109,17 @@ class Names:
 
         when_known(check, values)
         return values
+
+    def table(
+        self, columns: Mapping[str, np.ndarray | Sequence[str]], most: int = MOST_ROWS
+    ) -> str:
+        """A row for each of the first few."""
+        cells = (
+            [x if isinstance(x, str) else f"{x:.7g}" for x in c[:most]] for c in columns.values()
+        )
+        rows = zip(self.labels[:most], *cells, strict=True)
+        more = f"\nand {len(self) - most:,} more" * (len(self) > most)
+        return text.table([self.noun, *columns], rows) + more
 
     def _in_order(self, given: Any, what: str) -> Any:
         if frames.is_frame(given):  # a batch, with a column for each

@@ -1,20 +1,50 @@
 """The rates that maximise V."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._core import checks, scope
+from jaxanneal._core import checks, scope, storage
 from jaxanneal.network.interior_point import follow_central_path
 from jaxanneal.network.model import Network
-from jaxanneal.network.names import Names, has_tracers
+from jaxanneal.network.names import MOST_ROWS, Names, has_tracers
 from jaxanneal.network.problem import Problem, Solution
-from jaxanneal.network.results import Optimum
 
 _FAR = 1e30  # a rate beyond any optimum
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Optimum(storage.Storable):
+    """The rates that maximise V, in the order of `network.flows` and `network.links`."""
+
+    kind = "network_optimum"
+
+    rates: np.ndarray  # (flows,)
+    loads: np.ndarray  # (links,)
+    prices: np.ndarray  # (links,): M′ of the loads
+    value: float
+    kkt_residual: float  # the largest violation of a flow, relative to its U′ or its route's price
+    iterations: int
+    without: tuple[Hashable, ...]  # the flows that were left out
+    network: Network
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def summary(self, most_flows: int = MOST_ROWS, **more: Sequence[str]) -> str:
+        """What it prints, with `more` columns in the table of the flows."""
+        return "\n\n".join(
+            [
+                f"{self.network}\nV = {self.value:.10g}, with a relative KKT residual of "
+                f"{self.kkt_residual:.1e}",
+                self.network.flow_names.table({"rate": self.rates, **more}, most_flows),
+                self.network.link_names.table({"load": self.loads, "price": self.prices}),
+            ]
+        )
 
 
 @scope.job

@@ -16,8 +16,7 @@ from jaxanneal.models.categorical.discrete import Discrete
 from jaxanneal.models.user_function import UserFunction
 from jaxanneal.network.candidates import least_energy
 from jaxanneal.network.model import Network
-from jaxanneal.network.optimize import has_demand, optimum
-from jaxanneal.network.results import Optimum
+from jaxanneal.network.optimize import Optimum, has_demand, optimum
 from jaxanneal.network.route_model import RouteModel
 from jaxanneal.solver.exhaustive import is_listable
 from jaxanneal.solver.solve import solve

@@ -19,9 +19,9 @@ from jaxanneal.network.events import parse_events
 from jaxanneal.network.model import Network
 from jaxanneal.network.names import Names
 from jaxanneal.network.optimize import optimum
-from jaxanneal.network.results import Trajectory
 from jaxanneal.network.route_choice import choose_routes
 from jaxanneal.network.route_model import RouteModel
+from jaxanneal.network.trajectory import Trajectory
 
 MAX_FILE_BYTES = 2**28
 

@@ -3,11 +3,18 @@
 import csv
 import io
 from abc import ABC, abstractmethod
-from typing import Any
+from types import EllipsisType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jaxanneal._core import outputs, storage
+
+if TYPE_CHECKING:
+    import pandas
+
+Component = int | tuple[int, ...]  # one entry of an observable: a flat index, or one for each axis
+Entry = tuple[EllipsisType | int, ...]  # its index into arrays that end in the observable's shape
 
 SUFFIXES = (".csv", ".txt", ".dat", ".log", ".out")
 _ROWS_AT_ONCE = 2**14
@@ -25,7 +32,7 @@ class Tabular(ABC):
         storage.check_writable(path, SUFFIXES)
         columns = self.columns()
         with outputs.replacing(path) as file:
-            stream: Any = io.TextIOWrapper(file, "utf-8", newline="")
+            stream = io.TextIOWrapper(file, "utf-8", newline="")
             writer = csv.writer(stream)
             writer.writerow(columns)
             for first in range(0, max(map(len, columns.values())), _ROWS_AT_ONCE):
@@ -34,7 +41,7 @@ class Tabular(ABC):
                 writer.writerows(zip(*cells, strict=True))
             stream.detach()
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> "pandas.DataFrame":
         """`columns` as a DataFrame. This alone needs pandas."""
         try:
             import pandas
@@ -43,7 +50,7 @@ class Tabular(ABC):
         return pandas.DataFrame(self.columns())
 
 
-def long_form(axes: dict[str, np.ndarray], arrays: dict[str, Any]) -> dict[str, np.ndarray]:
+def long_form(axes: dict[str, np.ndarray], arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Columns from arrays whose leading axes are `axes`; an array may stop short of the last.
 
     Any further axes, those of an observable, become the column `component`: the flat index.
@@ -60,7 +67,7 @@ def long_form(axes: dict[str, np.ndarray], arrays: dict[str, Any]) -> dict[str, 
     return {name: np.broadcast_to(array, shape).ravel() for name, array in named.items()}
 
 
-def component(name: str, shape: tuple[int, ...], index: Any) -> tuple[str, tuple[Any, ...]]:
+def component(name: str, shape: tuple[int, ...], index: Component) -> tuple[str, Entry]:
     """The name of one entry of an observable, and its index into arrays that end in `shape`."""
     if not shape:
         return name, (...,)
@@ -68,5 +75,5 @@ def component(name: str, shape: tuple[int, ...], index: Any) -> tuple[str, tuple
         flat = np.arange(np.prod(shape)).reshape(shape if np.ndim(index) else -1)[index].item()
     except (IndexError, ValueError):
         raise ValueError(f"component {index!r} is not an index into shape {shape}") from None
-    place = np.unravel_index(flat, shape)
+    place: list[int] = list(map(int, np.unravel_index(flat, shape)))
     return f"{name}[{', '.join(map(str, place))}]", (..., *place)

@@ -2,16 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jaxanneal._core import text
 from jaxanneal._core.storage import FilePath, Storable
 from jaxanneal.models.base import Model
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from jaxanneal.results import figures
 
 
 def temperature_at(t0: float, k: int) -> float:
@@ -54,11 +52,31 @@ class Algorithm1Result(Storable):
         """The temperature of each iteration in `n`."""
         return np.array([temperature_at(self.t0, k) for k in self.n.tolist()])
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
+    def plot(self, path: FilePath | None = None) -> "figures.Figure":
         """Draw the temperature and the energies at the iterations of `record_at`."""
-        from jaxanneal.runs.algorithm1_plot import plot_cooling
+        if not len(self.n):
+            raise ValueError("this run recorded no iteration: pass record_at= to algorithm1")
+        figure = figures.new_figure(9.5, 3.8)
+        cooling, descent = figure.subplots(1, 2, sharex=True)
+        cooling.plot(self.n, self.temperatures, color="C3", label="T")
+        if self.epsilon:
+            cooling.axhline(self.epsilon, color="0.4", ls="--", lw=1, label="ε")
+        cooling.set(ylabel="temperature", ylim=(0, None))
 
-        return plot_cooling(self, path)
+        current, best = np.atleast_2d(self.energies, self.best_energies)  # (chain, n)
+        suffix = f", mean of {len(current):,} chains" if len(current) > 1 else ""
+        if len(current) > 1:
+            descent.plot(self.n, current[0], color="0.7", lw=0.6, label="current, first chain")
+        descent.plot(self.n, current.mean(0), color="C0", lw=1.2, label=f"current{suffix}")
+        descent.plot(self.n, best.mean(0), color="C1", label=f"best so far{suffix}")
+        descent.set_ylabel("energy")
+        for axes in (cooling, descent):
+            axes.set(xscale="log", xlabel="iteration $k$")
+            axes.grid(alpha=0.25)
+            axes.legend(fontsize="small", loc="upper right")
+        title = f"{figures.literal(self.model)}: Algorithm 1 from T0 = {self.t0:g}"
+        figure.suptitle(title, fontsize="medium")
+        return figures.finish(figure, path)
 
     def __repr__(self) -> str:
         after = f"after {text.count(self.iterations, 'iteration')}, at T = {self.temperature:.4g}"

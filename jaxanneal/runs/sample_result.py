@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,11 @@ from jaxanneal import estimators
 from jaxanneal._core import checks, functions, text
 from jaxanneal._core.storage import FilePath, Storable
 from jaxanneal.models.base import Model
-from jaxanneal.results.tabular import Tabular, long_form
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from jaxanneal.results import figures, tabular
 
 R_HAT_LIMIT = 1.05
 _MOST_FOLDS = 512
+_CURVE_POINTS = 300
 
 
 class Estimate(NamedTuple):
@@ -27,7 +25,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SampleResult(Storable, Tabular):
+class SampleResult(Storable, tabular.Tabular):
     """Averages at fixed temperatures. Given a list of β, every array has it as a first axis."""
 
     kind = "sample"
@@ -73,8 +71,7 @@ class SampleResult(Storable, Tabular):
         """
         if not callable(statistic):
             raise TypeError(f"statistic must be a function, got {checks.describe(statistic)}")
-        betas = np.atleast_1d(self.beta)
-        by_beta = self.chain_means if np.ndim(self.beta) else self.chain_means[None]
+        betas, by_beta = self._by_beta("beta", "chain_means")
         if functions.required_arguments(statistic) > 1:
             each = [lambda mean, beta=beta: statistic(mean, beta) for beta in betas]
         elif len(betas) > 1 and _adds_an_axis(statistic, by_beta[0].mean(0), len(betas)):
@@ -91,47 +88,88 @@ class SampleResult(Storable, Tabular):
         self,
         path: FilePath | None = None,
         *,
-        component: Any = 0,
+        component: tabular.Component = 0,
         per: float = 1,
         exact: Callable[[float], Any] | None = None,
-    ) -> "Figure":
+    ) -> "figures.Figure":
         """Draw the mean against β, and mark each β at which the chains have not mixed.
 
         The mean is divided by `per`, such as the number of sites. `exact` maps β to the true value
         on that scale, and adds a panel of the differences in standard errors.
         """
-        from jaxanneal.runs.sample_plot import plot_sample
+        if (per := checks.number("per", per)) <= 0:
+            raise ValueError(f"per must be above 0, got {per:g}")
+        if exact is not None and not callable(exact):
+            raise TypeError(f"exact must be a function of β, got {checks.describe(exact)}")
+        betas, means, errors, r_hats = self._by_beta("beta", "mean", "error", "r_hat")
+        if not np.isfinite(betas).all():
+            raise ValueError("β = ∞ has no place on an axis: sample at a large finite β")
+        name, entry = tabular.component(self.observable, means.shape[1:], component)
+        means, errors, r_hats = means[entry] / per, errors[entry] / per, r_hats[entry]
+        compared = exact is not None
+        if exact is not None:
+            grid = np.linspace(betas.min(), betas.max(), _CURVE_POINTS)
+            curve, expected = (np.array(list(map(exact, at)), np.float64) for at in (grid, betas))
 
-        return plot_sample(self, path, component, per, exact)
+        figure = figures.new_figure(6.8, 4.2 + 1.2 * compared)
+        panels = figure.subplots(
+            1 + compared, sharex=True, squeeze=False, height_ratios=[3, 1][: 1 + compared]
+        )[:, 0]
+        unmixed = r_hats > R_HAT_LIMIT
+        for chosen, colour, label in (
+            (~unmixed, "C0", "sample, ± 1 standard error"),
+            (unmixed, "C3", f"not mixed: R-hat above {R_HAT_LIMIT}"),
+        ):
+            if chosen.any():
+                style: dict[str, Any] = {"marker": "o", "ms": 4, "ls": "", "color": colour}
+                panels[0].errorbar(
+                    betas[chosen], means[chosen], errors[chosen], label=label, **style
+                )
+                if compared:
+                    scores = (means - expected) / np.where(errors > 0, errors, np.nan)
+                    panels[1].plot(betas[chosen], scores[chosen], **style)
+        if compared:
+            panels[0].plot(grid, curve, color="k", lw=1, label="exact", zorder=1)
+            panels[1].axhspan(-2, 2, color="0.9", zorder=0)
+            panels[1].axhline(0, color="k", lw=1, zorder=1)
+            reach = 1.1 * np.fmax.reduce(np.abs(scores), initial=3)
+            panels[1].set_ylim(-reach, reach)
+            panels[1].set_ylabel("difference, in\nstandard errors")
+        panels[0].set_ylabel(
+            f"mean of {figures.literal(name)}" + (f" / {per:g}" if per != 1 else "")
+        )
+        panels[0].set_title(
+            figures.literal(self.model) + " (interrupted)" * self.interrupted, fontsize="medium"
+        )
+        panels[0].grid(alpha=0.25)
+        panels[0].legend(frameon=False)
+        panels[-1].set_xlabel("β")
+        return figures.finish(figure, path)
 
     def columns(self) -> dict[str, np.ndarray]:
-        arrays = {name: getattr(self, name) for name in ("mean", "error", "resolved", "r_hat")}
-        if not np.ndim(self.beta):
-            arrays = {name: np.asarray(array)[None] for name, array in arrays.items()}
-        return long_form({"beta": np.atleast_1d(self.beta)}, arrays)
+        names = "mean", "error", "resolved", "r_hat"
+        betas, *arrays = self._by_beta("beta", *names)
+        return tabular.long_form({"beta": betas}, dict(zip(names, arrays, strict=True)))
+
+    def _by_beta(self, *names: str) -> list[np.ndarray]:
+        """These fields, each with a first axis of β even if only one was given."""
+        return [np.expand_dims(getattr(self, x), () if np.ndim(self.beta) else 0) for x in names]
 
     def _worst_r_hat(self) -> np.ndarray:
-        by_beta = np.reshape(
-            self.r_hat, (np.size(self.beta), np.size(self.r_hat) // np.size(self.beta))
-        )
-        return np.fmax.reduce(by_beta, axis=1, initial=np.nan)
+        (r_hats,) = self._by_beta("r_hat")
+        return np.fmax.reduce(r_hats, axis=tuple(range(1, r_hats.ndim)), initial=np.nan)
 
     def __repr__(self) -> str:
-        shape = np.shape(self.mean)[np.ndim(self.beta) :]
-        means, errors = (
-            np.reshape(x, (np.size(self.beta), *shape)) for x in (self.mean, self.error)
-        )
+        columns = *self._by_beta("beta", "mean", "error"), self._worst_r_hat()
         rows = [
             (
                 f"{beta:g}",
                 np.array2string(mean.ravel(), precision=4, threshold=6)
-                if shape
+                if mean.ndim
                 else text.with_error(mean, error),
                 "unresolved" if np.isnan(r_hat) else f"{r_hat:.3f}",
             )
-            for beta, mean, error, r_hat in zip(
-                np.atleast_1d(self.beta), means, errors, self._worst_r_hat(), strict=True
-            )
+            for beta, mean, error, r_hat in zip(*columns, strict=True)
         ]
         return "\n".join(
             [

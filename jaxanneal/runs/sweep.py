@@ -16,14 +16,14 @@ from jaxanneal.driver import hosts, memory
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
 from jaxanneal.driver.runner import Runner
-from jaxanneal.exact.curves import values_to_keep
-from jaxanneal.mcmc.observables import ObservableLike, observable_name
+from jaxanneal.mcmc.observables import Observable, ObservableLike, observable_name
 from jaxanneal.models.base import Model
 from jaxanneal.models.wrappers import replicated
 from jaxanneal.runs.plan import Plan
 from jaxanneal.runs.power_sums import PowerSums
 from jaxanneal.runs.sweep_result import SweepResult
 from jaxanneal.theory.constants import check_gammas, constants
+from jaxanneal.theory.space import Space, count_states, is_affordable
 
 
 @hosts.job
@@ -131,7 +131,7 @@ def gamma_sweep(
         seed=saved.seed,
         interrupted=interrupted,
         observable_is_function=callable(observable),
-        observable_values=values_to_keep(model, plan.observable),
+        observable_values=_values_to_keep(model, plan.observable),
     )
 
 
@@ -163,3 +163,15 @@ def _as_far_as_reached(
         last.absorb(np.zeros(1, int), chains, take(tally, None))
     joined = {k: np.concatenate([arrays[k], v], axis=1) for k, v in last.statistics().items()}
     return np.append(n, last.steps), joined
+
+
+def _values_to_keep(model: Model, observable: Observable) -> np.ndarray | None:
+    """A user's function on each state of a small model: a result can store that, but not code."""
+    if observable.function is None or observable.function.whole.program.identity:  # a callback
+        return None
+    if not is_affordable((count_states(model), *observable.shape)):
+        return None
+    try:
+        return Space.of(model).observe(observable)
+    except ValueError:  # NaN on states that no chain visited must not cost the finished run
+        return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,9 +10,7 @@ import numpy as np
 from jaxanneal._core import storage, text
 from jaxanneal.models.base import Model, ProductModel
 from jaxanneal.models.tours.tour import Tour
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from jaxanneal.results import figures
 
 _REASONS = {
     "target": "the target was reached",
@@ -87,11 +85,9 @@ class SolveResult(storage.Storable):
     def objective_name(self) -> str:
         return getattr(self.model, "objective_name", "energy")
 
-    def plot(self, path: storage.FilePath | None = None) -> "Figure":
+    def plot(self, path: storage.FilePath | None = None) -> "figures.Figure":
         """The best objective against time, saved to `path` if there is one."""
-        from jaxanneal.results import plot
-
-        figure = plot.new_figure(6.4, 4.0)
+        figure = figures.new_figure(6.4, 4.0)
         axes = figure.add_subplot()
         values = objective_of(self.model, self.history_energies)
         if len(values):
@@ -106,9 +102,9 @@ class SolveResult(storage.Storable):
             axes.axhline(self.target, color="grey", linestyle="--", label="target")
             axes.legend()
         axes.ticklabel_format(axis="y", useOffset=False)
-        axes.set_title(plot.literal(self._headline()))
-        axes.set(xlabel="seconds", ylabel=f"best {plot.literal(self.objective_name)} so far")
-        return plot.finish(figure, path)
+        axes.set_title(figures.literal(self._headline()))
+        axes.set(xlabel="seconds", ylabel=f"best {figures.literal(self.objective_name)} so far")
+        return figures.finish(figure, path)
 
     def _headline(self) -> str:
         if self.state is None:

@@ -1,6 +1,7 @@
 """The laws of annealing: which γ is safe, and why."""
 
-from jaxanneal.theory.constants import Constants, constants
+from jaxanneal.results.constants import Constants
+from jaxanneal.theory.constants import constants
 from jaxanneal.theory.evidence import partial_sums
 from jaxanneal.theory.log_conditions import conditions
 from jaxanneal.theory.measures import (

@@ -1,15 +1,13 @@
 """Gantert's conditions along any finite sequence of transitions: evidence, and never a proof."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jaxanneal._core import checks, storage, text
+from jaxanneal.results import figures
 from jaxanneal.theory.measures import check_contractions, check_laws, total_variation
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _CAUTION = "No finite run can show that a series converges or diverges."
 
@@ -54,12 +52,10 @@ class PartialSums(storage.Storable):
             for label, values in self.series.items()
         ]
 
-    def plot(self, path: storage.FilePath | None = None) -> "Figure":
+    def plot(self, path: storage.FilePath | None = None) -> "figures.Figure":
         """Draw each series against n, and save the figure if given a path."""
-        from jaxanneal.results import plot
-
         described = self._described()
-        figure = plot.new_figure(2.8 * len(described), 3.2)
+        figure = figures.new_figure(2.8 * len(described), 3.2)
         for axes, (name, must, values) in zip(
             figure.subplots(1, len(described), sharex=True), described, strict=True
         ):
@@ -69,7 +65,7 @@ class PartialSums(storage.Storable):
             if np.isinf(values[-1]):
                 axes.text(0.5, 0.5, "infinite", ha="center", transform=axes.transAxes)
         figure.suptitle(_CAUTION, fontsize="medium")
-        return plot.finish(figure, path)
+        return figures.finish(figure, path)
 
     def __repr__(self) -> str:
         shown = np.unique(np.maximum(len(self.n) // 10 ** np.arange(4), 1))

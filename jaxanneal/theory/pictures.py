@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from jaxanneal._core import checks, storage
 from jaxanneal.models.base import Model
-from jaxanneal.results import plot
+from jaxanneal.results import figures
 from jaxanneal.theory.measures import gibbs_measure
 from jaxanneal.theory.space import Space
 
@@ -45,7 +45,9 @@ def plot_states(states: Any, path: storage.FilePath | None = None, *, columns: i
 
     width = min(3.0, 12 / columns)
     height = width * np.clip(max(p.shape[0] / p.shape[1] for p in pictures), 0.2, 2)
-    figure = plot.new_figure(width * columns + 0.7 * has_bar, (height + 0.3 * any(titles)) * rows)
+    figure = figures.new_figure(
+        width * columns + 0.7 * has_bar, (height + 0.3 * any(titles)) * rows
+    )
     for place, (title, picture) in enumerate(zip(titles, pictures, strict=True), 1):
         axes = figure.add_subplot(rows, columns, place, xticks=[], yticks=[])
         # Smoothing would invent values, but sites smaller than a pixel need it.
@@ -54,12 +56,12 @@ def plot_states(states: Any, path: storage.FilePath | None = None, *, columns: i
         axes.set_title(title, fontsize="medium")
     if has_bar:
         figure.colorbar(image, ax=figure.axes, shrink=0.8, pad=0.02)
-    return plot.finish(figure, path)
+    return figures.finish(figure, path)
 
 
 def _read_pictures(states: Any) -> tuple[list[str], list[np.ndarray]]:
     if isinstance(states, Mapping):
-        titles = [plot.literal(title) for title in states]
+        titles = [figures.literal(title) for title in states]
         pictures = [checks.finite_array(f"states[{key!r}]", x) for key, x in states.items()]
     else:
         batch = checks.finite_array("states", states)
@@ -94,7 +96,7 @@ def plot_gibbs(model: Any, betas: Any, path: storage.FilePath | None = None) -> 
         checks.integer("the number of energies", len(energies), 1, _MOST_BARS)
     laws, places = gibbs_measure(energies, betas), np.arange(len(energies))
 
-    figure = plot.new_figure(7.5, 2.2 + 0.85 * len(betas))
+    figure = figures.new_figure(7.5, 2.2 + 0.85 * len(betas))
     top, *panels = figure.subplots(
         1 + len(betas), sharex=True, height_ratios=[2, *[1] * len(betas)]
     )
@@ -109,4 +111,4 @@ def plot_gibbs(model: Any, betas: Any, path: storage.FilePath | None = None) -> 
     panels[-1].set_xlabel("state (global minima in red)")
     panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.align_ylabels()
-    return plot.finish(figure, path)
+    return figures.finish(figure, path)

@@ -20,6 +20,7 @@ from jaxanneal.theory.ties import merge_ties
 MOST_STATES = 2**22  # of a law, which is one vector
 MOST_MATRIX_STATES = 2**12  # of a dense matrix
 MOST_TABLE_VALUES = 2**27  # states × the size of the observable
+_AFFORDABLE_STATES = 2**16  # that a table or a plot may list without being asked
 _BATCH_VALUES = 2**20
 
 
@@ -31,6 +32,11 @@ def count_states(model: Model) -> float:
         count = math.prod(map(len, model.site_values())) if few else math.inf
         return count if count < 2**62 else math.inf
     return model.num_states if isinstance(model, Numbered) else math.inf
+
+
+def is_affordable(shape: tuple[float, ...]) -> bool:
+    """Whether a table of f, shaped (state, *observable), is small enough to analyse unasked."""
+    return shape[0] <= _AFFORDABLE_STATES and math.prod(shape[1:]) <= min(2**20 / shape[0], 256)
 
 
 class Table:

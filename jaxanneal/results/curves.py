@@ -1,63 +1,61 @@
 """What simulated and exact sweeps share: the laws that cover each γ, rates, errors and tables."""
 
-import math
 from abc import abstractmethod
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks, storage, text
-from jaxanneal.exact.sharp import Barriers, barriers_of
-from jaxanneal.mcmc.observables import Observable
+from jaxanneal._core.pytrees import PyTree
 from jaxanneal.models.base import Model
-from jaxanneal.results.tabular import Tabular, component, long_form
-from jaxanneal.theory.constants import Constants
-from jaxanneal.theory.rates import Exponent
-from jaxanneal.theory.space import Space, count_states
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-AFFORDABLE_STATES = 2**16  # that a table or a plot may list without being asked
+from jaxanneal.results.constants import Constants
+from jaxanneal.results.rates import Exponent
+from jaxanneal.results.tabular import Component, Entry, Tabular, component, long_form
 
 
-def is_affordable(shape: tuple[float, ...]) -> bool:
-    """Whether a table of f, shaped (state, *observable), is small enough to analyse unasked."""
-    return shape[0] <= AFFORDABLE_STATES and math.prod(shape[1:]) <= min(2**20 / shape[0], 256)
+class SharpConstants(Protocol):
+    """What a sweep needs of `exact.barriers`."""
+
+    @property
+    def mixing_threshold(self) -> float: ...
+    @property
+    def concentration_threshold(self) -> float: ...
+    @property
+    def v(self) -> np.ndarray | float | None: ...
+    @property
+    def limit(self) -> np.ndarray | float | None: ...
+    def law(self, gamma: float) -> str: ...
+    def predicted_exponent(self, gammas: ArrayLike) -> np.ndarray: ...
 
 
-def values_to_keep(model: Model, observable: Observable) -> np.ndarray | None:
-    """A user's function on each state of a small model: a result can store that, but not code."""
-    if observable.function is None or observable.function.whole.program.identity:  # a callback
-        return None
-    if not is_affordable((count_states(model), *observable.shape)):
-        return None
-    try:
-        return Space.of(model).observe(observable)
-    except ValueError:  # NaN on states that no chain visited must not cost the finished run
-        return None
-
-
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Curves(storage.Storable, Tabular):
     """The mean and variance of A_n, shaped (γ, n, *observable), and what theory says of them."""
 
     gammas: np.ndarray
     n: np.ndarray
     mean: np.ndarray
-    variance: np.ndarray
-    mean_error: np.ndarray
+    variance: np.ndarray  # across chains, with ddof 1, unless it is exact
+    mean_error: np.ndarray  # standard errors; NaN where not `resolved`, and 0 if exact
     variance_error: np.ndarray
-    resolved: np.ndarray
+    resolved: np.ndarray  # whether enough chains differ; if exact, whether the run got there
     model: Model
     constants: Constants
     observable: str
-    observable_is_function: bool
-    observable_values: np.ndarray | None
-    schedule: str | None
+    observable_is_function: bool = False
+    observable_values: np.ndarray | None = None  # a user's function on each state of a small model
+    schedule: str | None  # the name of the user's function, if it replaced the logarithm
+    n0: float
+    initial_state: PyTree
     kernel: str
     num_steps: int
     interrupted: bool
+
+    @property
+    @abstractmethod
+    def barriers(self) -> SharpConstants | None: ...
 
     @abstractmethod
     def exponent(self, window: tuple[float, float] | None = None) -> Exponent:
@@ -88,22 +86,8 @@ class Curves(storage.Storable, Tabular):
 
         return list(map(beyond, self.gammas, self.laws))
 
-    @cached_property
-    def barriers(self) -> Barriers | None:
-        """The sharp constants, for a model of up to 65,536 states that has an energy."""
-        if not self.model.is_usable() or not is_affordable((size := count_states(self.model),)):
-            return None
-        if not self.constants.moves:
-            return None
-        space, values = Space.of(self.model, self.kernel), self.observable_values
-        if not space.has_energy:
-            return None
-        if not self.observable_is_function and is_affordable((size, *self.mean.shape[2:])):
-            values = space.observe(self.observable)
-        return barriers_of(space, space.energies, values, self.observable)
-
     @property
-    def limit(self) -> Any:
+    def limit(self) -> np.ndarray | float | None:
         """π_∞(f), or `None` where `barriers` does not give it."""
         return None if self.barriers is None else self.barriers.limit
 
@@ -113,15 +97,15 @@ class Curves(storage.Storable, Tabular):
             return np.full((len(self.gammas), *self.mean.shape[2:]), np.nan)
         return self.barriers.predicted_exponent(self.gammas)
 
-    def bias(self, limit: Any = None) -> np.ndarray:
+    def bias(self, limit: ArrayLike | None = None) -> np.ndarray:
         """E A_n − π_∞(f). Give π_∞(f) as `limit` if the result does not know it."""
         return self.mean - self._limit(limit)
 
-    def mean_squared_error(self, limit: Any = None) -> np.ndarray:
+    def mean_squared_error(self, limit: ArrayLike | None = None) -> np.ndarray:
         """E (A_n − π_∞(f))², which the weak law sends to 0. `limit` is as in `bias`."""
         return self.bias(limit) ** 2 + self.variance
 
-    def _limit(self, given: Any) -> np.ndarray:
+    def _limit(self, given: ArrayLike | None) -> np.ndarray:
         if given is None and self.limit is None:
             raise ValueError(
                 "π_∞(f) is not known for this sweep: pass it as limit=. "
@@ -132,22 +116,9 @@ class Curves(storage.Storable, Tabular):
             raise ValueError(f"limit must be a number or have shape {shape}, got {limit.shape}")
         return limit
 
-    def component(self, index: Any) -> tuple[str, tuple[Any, ...]]:
+    def component(self, index: Component) -> tuple[str, Entry]:
         """The name of one entry of the observable, and its index into the arrays."""
         return component(self.observable, self.mean.shape[2:], index)
-
-    def plot_rates(
-        self,
-        path: storage.FilePath | None = None,
-        *,
-        component: Any = 0,
-        window: tuple[float, float] | None = None,
-        limit: Any = None,
-    ) -> "Figure":
-        """Draw the exponent against γ and, if π_∞(f) is known, the squared error against n."""
-        from jaxanneal.exact.curves_plot import plot_rates
-
-        return plot_rates(self, path, component, window, limit)
 
     def shown_mean(self) -> np.ndarray:
         """`mean`, less the rounding that would make an exact zero look like a curve."""
@@ -176,7 +147,7 @@ class Curves(storage.Storable, Tabular):
         return long_form({"gamma": self.gammas, "n": self.n}, arrays)
 
     @abstractmethod
-    def _cells(self, entry: tuple[Any, ...]) -> dict[str, list[str]]:
+    def _cells(self, entry: Entry) -> dict[str, list[str]]:
         """The printed columns for one entry of the observable, up to the measured exponent."""
 
     def __repr__(self) -> str:

@@ -1,38 +1,38 @@
-"""What every figure shares. Import this module only where a figure is drawn: matplotlib is slow."""
+"""What every figure shares. matplotlib is slow to import, so only drawing a figure loads it."""
 
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import matplotlib
 import numpy as np
-from matplotlib.backend_bases import FigureCanvasBase
-from matplotlib.figure import Figure
 
 from jaxanneal._core import outputs, storage, text
 
-
-class _ShownOnce(Figure):
-    """A notebook shows a cell's value and then every open figure, so showing this one closes it."""
-
-    def _repr_html_(self) -> None:
-        from matplotlib import pyplot
-
-        pyplot.close(self)
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes as Axes
+    from matplotlib.figure import Figure as Figure
 
 
-def new_figure(width: float, height: float) -> Figure:
+def new_figure(width: float, height: float) -> "Figure":
     """A figure that `plt.show()` shows if the program uses pyplot, and that needs no screen."""
     if "matplotlib.pyplot" not in sys.modules and "ipykernel" not in sys.modules:
+        from matplotlib.figure import Figure
+
         return Figure((width, height), layout="constrained")
     from matplotlib import pyplot
 
-    kind = _ShownOnce if "inline" in matplotlib.get_backend() else Figure
-    return pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=kind)
+    figure = pyplot.figure(figsize=(width, height), layout="constrained")
+    if "inline" in pyplot.get_backend():
+        # A notebook shows a cell's value and then every open figure, so showing this closes it.
+        vars(figure)["_repr_html_"] = partial(pyplot.close, figure)
+    return figure
 
 
 def check_path(path: storage.FilePath) -> str:
     """The image format of a path that can be written."""
+    from matplotlib.backend_bases import FigureCanvasBase
+
     kind, known = Path(path).suffix[1:].lower(), FigureCanvasBase.get_supported_filetypes()
     if kind not in known:
         raise ValueError(f"cannot tell an image format from {path}: end it in .png, .pdf or .svg")
@@ -40,7 +40,7 @@ def check_path(path: storage.FilePath) -> str:
     return kind
 
 
-def finish(figure: Figure, path: storage.FilePath | None) -> Figure:
+def finish(figure: "Figure", path: storage.FilePath | None) -> "Figure":
     """`figure`, saved to `path` if there is one."""
     if path is not None:
         kind = check_path(path)
@@ -56,7 +56,9 @@ def literal(label: object) -> str:
     return "\N{ZERO WIDTH SPACE}" + escaped if escaped.startswith("_") else escaped
 
 
-def ordered_colours(values: np.ndarray) -> Any:
+def ordered_colours(values: np.ndarray) -> np.ndarray:
     """Colours from dark to light, in the order of `values`."""
+    from matplotlib import colormaps
+
     ranks = np.argsort(np.argsort(values, kind="stable"))
-    return matplotlib.colormaps["viridis"](0.88 * ranks / max(len(values) - 1, 1))
+    return colormaps["viridis"](0.88 * ranks / max(len(values) - 1, 1))

@@ -1,0 +1,168 @@
+"""What `simulate` returns, and its figures."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from jaxanneal._core import storage, text
+from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal.network.events import Events
+from jaxanneal.network.model import Network
+from jaxanneal.network.names import has_tracers
+from jaxanneal.network.optimize import Optimum, optimum
+from jaxanneal.results import figures
+
+_MAX_FLOWS = 10
+_MAX_MEMBERS = 64  # of a batch
+
+
+@pytree
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectory(storage.Storable):
+    """The dynamics at the recorded times. It is a pytree, so `jax.vmap` can return it."""
+
+    kind = "network_trajectory"
+
+    times: np.ndarray  # (time,)
+    rates: np.ndarray  # (*batch, time, flows)
+    loads: np.ndarray  # (*batch, time, links)
+    prices: np.ndarray  # (*batch, time, links)
+    lyapunov: np.ndarray  # (*batch, time): V
+    lyapunov_rate: np.ndarray  # (*batch, time): dV/dt
+    initial_rates: np.ndarray  # (*batch, flows)
+    gain: np.ndarray  # (*batch, flows)
+    tolerance: float = field(metadata=STATIC)
+    events: Events = field(metadata=STATIC)
+    network: Network = field(metadata=STATIC)
+
+    @property
+    def joins(self) -> dict[Hashable, list[float]]:
+        return self.events.by_flow(self.network.flows, is_join=True)
+
+    @property
+    def leaves(self) -> dict[Hashable, list[float]]:
+        return self.events.by_flow(self.network.flows, is_join=False)
+
+    def plot(
+        self, path: storage.FilePath | None = None, *, flows: Sequence[Hashable] | None = None
+    ) -> "figures.Figure":
+        """Draw the rates with their optima, V(t) and, for two flows, the path over V's contours.
+
+        `flows` names the rates to draw; by default they are the first ten.
+        """
+        if path is not None:
+            figures.check_path(path)
+        network = self.network
+        has_plane = len(network.flows) == 2 and network.utility.is_usable and network.cost.is_usable
+        figure = figures.new_figure(4.4 * (2 + has_plane), 3.8)
+        axes = figure.subplots(1, 2 + has_plane)
+        plot_rates(self, axes[0], flows)
+        plot_lyapunov(self, axes[1])
+        if has_plane:
+            plot_path(self, axes[2])
+        return figures.finish(figure, path)
+
+    def __repr__(self) -> str:
+        if has_tracers(self) or not hasattr(self.rates, "shape"):
+            return f"Trajectory of {self.network}"
+        times, rates = _times(self), _by_member(self.rates, 2)
+        values, rises = (_by_member(x, 1)[0] for x in (self.lyapunov, self.lyapunov_rate))
+        first, last = times[[0, -1]]
+        batch = f"; the first of a batch of {len(rates):,}" if self.rates.ndim > 2 else ""
+        columns = {f"rate at t = {first:g}": rates[0, 0], f"rate at t = {last:g}": rates[0, -1]}
+        return (
+            f"{self.network}\n{text.count(len(times), 'time')}{batch}\n"
+            f"V goes from {values[0]:.10g} to {values[-1]:.10g}, where dV/dt = "
+            f"{rises[-1]:.2g}\n\n{self.network.flow_names.table(columns)}"
+        )
+
+
+def plot_rates(
+    trajectory: Trajectory, axes: "figures.Axes", flows: Sequence[Hashable] | None = None
+) -> None:
+    """Each rate against time and, dashed, its optimum among the flows then present."""
+    names = trajectory.network.flow_names
+    chosen = names.labels[:_MAX_FLOWS] if flows is None else names.listed(flows)
+    if not len(chosen):
+        raise ValueError("flows must name at least one flow")
+    times, optima = _times(trajectory), _optima(trajectory)
+    rates = _by_member(trajectory.rates, 2)
+    for number, label in enumerate(chosen):
+        flow, colour = names.position(label, "flows"), f"C{number}"
+        lines = axes.plot(times, rates[:_MAX_MEMBERS, :, flow].T, color=colour, lw=_width(rates))
+        lines[0].set_label(figures.literal(label))
+        for begin, end, best in optima:
+            axes.hlines(best.rates[flow], begin, end, colour, "dashed", lw=1)
+    title = "Rates, and their optima dashed" if optima else "Rates"
+    if len(chosen) < len(names):
+        title += f" ({len(chosen)} of {len(names):,})"
+    axes.set(title=title, ylabel="rate")
+    axes.legend(title="flow", fontsize="small")
+    _time_axis(axes, times)
+
+
+def plot_lyapunov(trajectory: Trajectory, axes: "figures.Axes") -> None:
+    """V against time and, dashed, its maximum."""
+    times, values = _times(trajectory), _by_member(trajectory.lyapunov, 1)
+    axes.plot(times, values[:_MAX_MEMBERS].T, color="black", lw=_width(values))
+    for begin, end, best in _optima(trajectory):
+        axes.hlines(best.value, begin, end, "grey", "dashed", lw=1)
+    axes.set(title="The Lyapunov function", ylabel="V")
+    _time_axis(axes, times)
+
+
+def plot_path(trajectory: Trajectory, axes: "figures.Axes") -> None:
+    """The path of two flows over the contours of V, from a dot to a star at the optimum."""
+    network = trajectory.network
+    if len(network.flows) != 2:
+        raise ValueError(f"a path needs a network of 2 flows, not {len(network.flows):,}")
+    rates = _by_member(trajectory.rates, 2)
+    stars = np.array([best.rates for *_, best in _optima(trajectory)]).reshape(-1, 2)
+    reach = np.vstack([rates.reshape(-1, 2), stars]).max(axis=0)
+    reach = 1.25 * np.where(reach > 0, reach, reach.max() or 1)
+    grid = np.stack(np.meshgrid(*np.linspace(0, reach, 121).T), axis=-1)
+    values = np.ma.masked_invalid(network.value(grid))
+    if len(heights := np.unique(values.compressed())) > 1:
+        # Even levels would all crowd at the edges, where V dives.
+        levels = np.unique(np.quantile(heights, 1 - np.linspace(0.97, 0.05, 14) ** 2))
+        axes.contour(grid[..., 0], grid[..., 1], values, levels, colors="silver", linewidths=0.7,
+                     linestyles="solid")  # fmt: skip
+    axes.plot(*rates[:_MAX_MEMBERS].T, color="C3", lw=_width(rates), clip_on=False)
+    axes.plot(*rates[:_MAX_MEMBERS, 0].T, "o", color="C3", ms=4, clip_on=False)
+    axes.plot(*stars.T, "k*", ms=11, clip_on=False)
+    labels = [f"rate of flow {figures.literal(label)}" for label in network.flows]
+    axes.set(title="The path over the contours of V", xlabel=labels[0], ylabel=labels[1])
+
+
+def _optima(trajectory: Trajectory) -> list[tuple[float, float, Optimum]]:
+    """Each stretch between events with its optimum, where there is one to be found."""
+    network, times, optima = trajectory.network, _times(trajectory), []
+    for begin, end, present in trajectory.events.phases(len(network.flows), times[-1]):
+        try:
+            best = optimum(network, without=[network.flows[i] for i in np.flatnonzero(~present)])
+        except (ValueError, RuntimeError):
+            continue
+        if end >= times[0]:
+            optima.append((max(begin, times[0]), end, best))
+    return optima
+
+
+def _times(trajectory: Trajectory) -> np.ndarray:
+    return _by_member(trajectory.times, 1)[0]  # `vmap` repeats them.
+
+
+def _by_member(array: np.ndarray, own_axes: int) -> np.ndarray:
+    """`array` with exactly one batch axis before its own."""
+    return np.asarray(array).reshape(-1, *array.shape[-own_axes:])
+
+
+def _time_axis(axes: "figures.Axes", times: np.ndarray) -> None:
+    axes.set_xlabel("time")
+    if np.median(times) < 0.1 * times[-1] and (times > 0).sum() > 1:
+        axes.set_xscale("log")
+        axes.set_xlim(times[times > 0][0], times[-1] * 1.2)
+
+
+def _width(batch: np.ndarray) -> float:
+    return 1.6 if len(batch) == 1 else 0.6
