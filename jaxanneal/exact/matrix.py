@@ -13,6 +13,7 @@ from jaxanneal._core import checks, scope, storage, text
 from jaxanneal.exact.steps import Step, step_of, terms_per_lane
 from jaxanneal.mcmc.observables import ObservableLike
 from jaxanneal.models.base import Model
+from jaxanneal.models.enumeration import states_of
 from jaxanneal.results import figures
 from jaxanneal.theory import measures
 from jaxanneal.theory.space import MOST_MATRIX_STATES, Space
@@ -106,9 +107,7 @@ def transition_matrix(
     n = None if n is None else checks.integer("n", n, 1, 2**62)
     with jax.enable_x64():
         matrix = matrix_of(space, *step_of(space), capped, n or 1)
-    return Transition(
-        matrix, space.states(np.arange(space.size)), model, space.kernel, float(beta), n
-    )
+    return Transition(matrix, states_of(model), model, space.kernel, float(beta), n)
 
 
 def matrix_of(space: Space, step: Step, order: np.ndarray, beta: float, n: int) -> np.ndarray:

@@ -12,9 +12,10 @@ from jaxanneal.exact.variance_order import variance_orders
 from jaxanneal.exact.wells import Wells
 from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
+from jaxanneal.models.enumeration import count_states, states_of
 from jaxanneal.results import figures
 from jaxanneal.results.curves import Curves
-from jaxanneal.theory.space import Space, count_states, is_affordable
+from jaxanneal.theory.space import Space, is_affordable
 from jaxanneal.theory.ties import compare, merge_ties
 
 
@@ -58,7 +59,7 @@ class Barriers(storage.Storable):
     @property
     def ground_states(self) -> np.ndarray:
         """The global minima, in the model's own values."""
-        return Space.of(self.model).states(self.minima)
+        return states_of(self.model, self.minima)
 
     def gap(self, beta: Any) -> Any:
         """The spectral gap of P_β, as `spectral_gap` gives it."""

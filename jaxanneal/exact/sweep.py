@@ -17,6 +17,7 @@ from jaxanneal.exact.recursion import Recursion
 from jaxanneal.exact.sweep_result import ExactSweep
 from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
+from jaxanneal.models.enumeration import numbers_of
 from jaxanneal.theory.constants import check_gammas, constants
 from jaxanneal.theory.space import Space, is_affordable
 
@@ -111,7 +112,7 @@ def initial_laws(
         return lambda lanes: np.repeat(law[:, None] / law.sum(), len(lanes), 1)
     if law is not None:
         raise ValueError("give initial_state or initial_law, not both")
-    numbers = space.numbers(states)
+    numbers = numbers_of(space.model, states)
     if not numbers.size or numbers.shape[:-1] not in ((), (num_gammas,)):
         raise ValueError(
             f"initial_state must be one state, a batch, or a batch for each of the {num_gammas} "

@@ -7,11 +7,11 @@ import numpy as np
 
 from jaxanneal._core import storage
 from jaxanneal.exact.sharp import Barriers, barriers_of_sweep
+from jaxanneal.models.enumeration import states_of
 from jaxanneal.results import figures
 from jaxanneal.results.curves_plot import PlottedCurves
 from jaxanneal.results.rates import Exponent, fit_exponent
 from jaxanneal.results.tabular import Component, Entry
-from jaxanneal.theory.space import Space
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +30,7 @@ class ExactSweep(PlottedCurves):
     @property
     def states(self) -> np.ndarray:
         """The states that the laws range over, in lexicographic order."""
-        return Space.of(self.model).states(np.arange(self.final_law.shape[1]))
+        return states_of(self.model)
 
     @cached_property
     def barriers(self) -> Barriers | None:

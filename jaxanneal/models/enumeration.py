@@ -1,21 +1,54 @@
-"""Listing every state of a few sites, and the largest changes of energy among them."""
+"""The states of a small model in lexicographic order: the first site counts most."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from jaxanneal.models.base import ProductModel
+from jaxanneal.models.base import Model, ProductModel
+from jaxanneal.models.finite.numbered import Numbered
 
 
-def _count_states(size_counts: dict[int, int]) -> int:
-    """The number of states, or a smaller number that is still far too many to list."""
-    return math.prod(size ** min(count, 64) for size, count in size_counts.items())
+def count_states(model: Model) -> float:
+    """How many states `model` has; infinite if they cannot be listed or are far too many."""
+    if isinstance(model, ProductModel):
+        # Sites of one value add no states, but no real model has thousands of them.
+        few = math.prod(model.shape) <= 1000
+        count = math.prod(map(len, model.site_values())) if few else math.inf
+        return count if count < 2**62 else math.inf
+    return model.num_states if isinstance(model, Numbered) else math.inf
+
+
+def states_of(model: Model, numbers: np.ndarray | None = None) -> np.ndarray:
+    """The states with these numbers, or else all of them, in the model's own values."""
+    numbers = np.arange(int(count_states(model))) if numbers is None else numbers
+    if not isinstance(model, ProductModel):
+        return numbers
+    return _decode(model.site_values(), numbers).reshape(len(numbers), *model.shape)
+
+
+def numbers_of(model: Model, states: np.ndarray) -> np.ndarray:
+    """The numbers of checked states, shaped as their batch."""
+    if not isinstance(model, ProductModel):
+        return np.asarray(states, np.int64)
+    batch = model.batch_shape(states)
+    flat, numbers = np.reshape(states, (*batch, model.num_sites)), np.zeros(batch, np.int64)
+    for site, values in enumerate(model.site_values()):
+        numbers = numbers * len(values) + np.searchsorted(values, flat[..., site])
+    return numbers
 
 
 def grid(sizes: Sequence[int]) -> np.ndarray:
-    """Every tuple of values below `sizes`, in lexicographic order."""
-    return (np.arange(math.prod(sizes))[:, None] // strides_of(sizes) % sizes).astype(np.int32)
+    """Every tuple of values below `sizes`, in that order."""
+    return _decode(list(map(range, sizes)), np.arange(math.prod(sizes))).copy()
+
+
+def _decode(site_values: Sequence[Sequence[int]], numbers: np.ndarray) -> np.ndarray:
+    by_site, rest = np.empty((len(site_values), len(numbers)), np.int32), numbers.astype(np.int32)
+    for site, values in reversed(list(enumerate(site_values))):
+        quotient = rest // len(values)  # NumPy's `divmod` is several times slower
+        by_site[site], rest = np.asarray(values)[rest - quotient * len(values)], quotient
+    return by_site.T
 
 
 def strides_of(sizes: Sequence[int]) -> np.ndarray:
@@ -35,11 +68,7 @@ def spreads(tables: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
 
 def enumerated_change(model: ProductModel, most_states: int) -> float | None:
     """Δ from the energy of every state, if there are few enough."""
-    if _count_states(model.size_counts()) > most_states:
+    if count_states(model) > most_states:
         return None
-    values = model.site_values()
-    sizes = [len(site) for site in values]
-    states = grid(sizes)
-    for site, choices in enumerate(values):
-        states[:, site] = np.asarray(choices)[states[:, site]]
-    return float(spreads(model.energy(states)[None], sizes).max(initial=0))
+    sizes = list(map(len, model.site_values()))
+    return float(spreads(model.energy(states_of(model))[None], sizes).max(initial=0))

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxanneal._core import checks, limits, scope, text
 from jaxanneal.models.categorical.discrete import Discrete
-from jaxanneal.models.enumeration import grid, spreads, strides_of
+from jaxanneal.models.enumeration import spreads, states_of, strides_of
 from jaxanneal.models.user_function import UserFunction
 from jaxanneal.network import graphs
 from jaxanneal.network.binding import as_curve
@@ -158,7 +158,7 @@ class RouteModel(Discrete):
 
     @cached_property
     def _table(self) -> np.ndarray | None:
-        return self.energy(grid(self.sizes.tolist())) if is_listable(self) else None
+        return self.energy(states_of(self)) if is_listable(self) else None
 
     @cached_property
     def _enumerated_change(self) -> float | None:

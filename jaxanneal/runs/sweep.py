@@ -18,12 +18,13 @@ from jaxanneal.driver.chunks import drive
 from jaxanneal.driver.runner import Runner
 from jaxanneal.mcmc.observables import Observable, ObservableLike, observable_name
 from jaxanneal.models.base import Model
+from jaxanneal.models.enumeration import count_states
 from jaxanneal.models.wrappers import replicated
 from jaxanneal.runs.plan import Plan
 from jaxanneal.runs.power_sums import PowerSums
 from jaxanneal.runs.sweep_result import SweepResult
 from jaxanneal.theory.constants import check_gammas, constants
-from jaxanneal.theory.space import Space, count_states, is_affordable
+from jaxanneal.theory.space import Space, is_affordable
 
 
 @hosts.job

@@ -1,15 +1,14 @@
 """Problems so small that every state can be listed, which proves the optimum without compiling."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from jaxanneal.models.base import Model, ProductModel
 from jaxanneal.models.binary.quadratic import Quadratic
+from jaxanneal.models.enumeration import count_states, states_of
 from jaxanneal.models.finite.numbered import Numbered
 from jaxanneal.models.tours.tour import Tour
 
@@ -20,39 +19,26 @@ def is_listable(model: Model) -> bool:
     if isinstance(model, Quadratic):
         return model.num_sites <= 18
     if isinstance(model, ProductModel):
-        return model.num_sites <= 64 and math.prod(map(len, model.site_values())) <= 2**16
+        return model.num_sites <= 64 and count_states(model) <= 2**16
     return model.num_cities <= 9 if isinstance(model, Tour) else isinstance(model, Numbered)
 
 
-def states_by_energy(model: Any) -> Iterator[np.ndarray]:
+def states_by_energy(model: Model) -> Iterator[np.ndarray]:
     """All states in batches, from the lowest energy up."""
+    trips = _round_trips(model.num_cities) if isinstance(model, Tour) else None
     if isinstance(model, Quadratic):
         energies = _quadratic_energies(model)
-    elif isinstance(model, ProductModel):
-        energies = model.energy(_decode(model, np.arange(math.prod(map(len, model.site_values())))))
-    elif isinstance(model, Tour):
-        energies = model.energy(_round_trips(model.num_cities))
-    else:
+    elif isinstance(model, Numbered):
         energies = model.energies
+    else:
+        energies = model.energy(states_of(model) if trips is None else trips)
     # Most searches end with the first batch, which needs no full sort.
     order = np.argpartition(energies, min(_BATCH, len(energies) - 1))
     for part in np.split(order, [_BATCH]):
         part = part[np.lexsort((part, energies[part]))]
         for first in range(0, len(part), _BATCH):
-            yield _decode(model, part[first : first + _BATCH])
-
-
-def _decode(model: Model, numbers: np.ndarray) -> np.ndarray:
-    """The states with these places in lexicographic order."""
-    if isinstance(model, Tour):
-        return _round_trips(model.num_cities)[numbers]
-    if not isinstance(model, ProductModel):
-        return numbers.astype(np.int32)
-    states = np.empty((len(numbers), model.num_sites), np.int32)
-    for site, values in reversed(list(enumerate(model.site_values()))):
-        numbers, digits = np.divmod(numbers, len(values))
-        states[:, site] = np.asarray(values)[digits]
-    return states.reshape(len(states), *model.shape)
+            numbers = part[first : first + _BATCH].astype(np.int32)
+            yield states_of(model, numbers) if trips is None else trips[numbers]
 
 
 @cache

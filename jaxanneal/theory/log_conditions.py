@@ -11,8 +11,9 @@ from jaxanneal import schedules
 from jaxanneal._core import checks, text
 from jaxanneal._core.storage import Storable
 from jaxanneal.models.base import Model
+from jaxanneal.models.enumeration import count_states, states_of
 from jaxanneal.theory.constants import constants
-from jaxanneal.theory.space import Space, count_states
+from jaxanneal.theory.space import Space
 from jaxanneal.theory.ties import compare
 
 _MOST_STATES = 256  # for the true order of 1 − c(P_β), which takes states³ operations
@@ -115,7 +116,7 @@ def _true_rate(space: Space, block: int) -> float:
 def _proposed(space: Space) -> np.ndarray:
     if not space.is_product:
         return space.model.proposal.toarray() > 0
-    states = space.states(np.arange(space.size)).reshape(space.size, -1)
+    states = states_of(space.model).reshape(space.size, -1)
     changed = (states[:, None] != states).sum(-1)
     return changed <= 1 if 1 in space.sizes or space.size == 1 else changed == 1
 

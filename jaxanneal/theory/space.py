@@ -12,8 +12,8 @@ from jaxanneal.kernels.base import Form, Transition
 from jaxanneal.kernels.select import transition_for
 from jaxanneal.mcmc.observables import Observable, ObservableLike, check_observable
 from jaxanneal.models.base import Model, ProductModel, check_model
+from jaxanneal.models.enumeration import count_states, states_of
 from jaxanneal.models.finite.landscape import Landscape
-from jaxanneal.models.finite.numbered import Numbered
 from jaxanneal.models.user_function import OVERFLOW_ADVICE
 from jaxanneal.theory.ties import merge_ties
 
@@ -22,16 +22,6 @@ MOST_MATRIX_STATES = 2**12  # of a dense matrix
 MOST_TABLE_VALUES = 2**27  # states × the size of the observable
 _AFFORDABLE_STATES = 2**16  # that a table or a plot may list without being asked
 _BATCH_VALUES = 2**20
-
-
-def count_states(model: Model) -> float:
-    """How many states `model` has; infinite if they cannot be listed or are far too many."""
-    if isinstance(model, ProductModel):
-        # Sites of one value add no states, but no real model has thousands of them.
-        few = math.prod(model.shape) <= 1000
-        count = math.prod(map(len, model.site_values())) if few else math.inf
-        return count if count < 2**62 else math.inf
-    return model.num_states if isinstance(model, Numbered) else math.inf
 
 
 def is_affordable(shape: tuple[float, ...]) -> bool:
@@ -94,33 +84,9 @@ class Space:
         return isinstance(self.model, ProductModel | Landscape)
 
     @cached_property
-    def site_values(self) -> list[np.ndarray]:
-        return [np.asarray(values) for values in self.model.site_values()]
-
-    @property
     def sizes(self) -> tuple[int, ...]:
         """The number of values of each site."""
-        return tuple(map(len, self.site_values))
-
-    def states(self, indices: np.ndarray) -> np.ndarray:
-        """The states with these numbers, in the model's own values."""
-        if not self.is_product:
-            return indices
-        states, rest = np.empty((len(self.sizes), len(indices)), np.int32), indices.astype(np.int32)
-        for site, values in reversed(list(enumerate(self.site_values))):
-            quotient = rest // len(values)
-            states[site], rest = values[rest - quotient * len(values)], quotient
-        return states.T.reshape(len(indices), *self.model.shape)
-
-    def numbers(self, states: Any) -> np.ndarray:
-        """The numbers of checked states, shaped as their batch."""
-        if not self.is_product:
-            return np.asarray(states, np.int64)
-        batch = self.model.batch_shape(states)
-        flat, numbers = np.reshape(states, (*batch, len(self.sizes))), np.zeros(batch, np.int64)
-        for site, values in enumerate(self.site_values):
-            numbers = numbers * len(values) + np.searchsorted(values, flat[..., site])
-        return numbers
+        return tuple(map(len, self.model.site_values()))
 
     @cached_property
     def raw_energies(self) -> np.ndarray:
@@ -162,9 +128,11 @@ class Space:
         at_once = min(max(_BATCH_VALUES // width, 1), self.size)
         # The last batch overlaps the one before, so that all have one shape.
         for first in (*range(0, self.size - at_once, at_once), self.size - at_once):
-            table[first : first + at_once] = function(self.states(first + np.arange(at_once)))
+            table[first : first + at_once] = function(
+                states_of(self.model, first + np.arange(at_once))
+            )
         if (wrong := ~np.isfinite(table).reshape(self.size, -1).all(1)).any():
-            state = self.states(np.flatnonzero(wrong)[:1])[0]
+            state = states_of(self.model, np.flatnonzero(wrong)[:1])[0]
             raise ValueError(
                 f"{name} is NaN or infinite at the state {state.tolist()}; {OVERFLOW_ADVICE}"
             )
