@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import partial, wraps
+from functools import cache, partial, wraps
+from inspect import signature
 from time import perf_counter_ns
 from typing import Any
 
@@ -21,6 +22,8 @@ from jaxanneal.runs.reads import anneal_reads, check_room
 
 __all__ = ["Neal", "SimulatedAnnealingSampler", "SolveSampler", "default_beta_range"]
 
+_SOLVE_INFO = "stop_reason", "optimal", "feasible", "missed_target", "seconds", "num_sweeps", "seed"
+
 
 class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
     """Takes the place of `dwave.samplers.SimulatedAnnealingSampler`.
@@ -33,20 +36,8 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
     properties: Any = None
 
     def __init__(self) -> None:
-        self.parameters = {
-            "beta_range": [],
-            "num_reads": [],
-            "num_sweeps": [],
-            "num_sweeps_per_beta": [],
-            "beta_schedule_type": ["beta_schedule_options"],
-            "beta_schedule": [],
-            "seed": [],
-            "interrupt_function": [],
-            "initial_states": [],
-            "initial_states_generator": [],
-            "randomize_order": [],
-            "proposal_acceptance_criteria": [],
-        }
+        self.parameters = {name: [] for name in _keywords(SimulatedAnnealingSampler.sample)}
+        self.parameters["beta_schedule_type"] = ["beta_schedule_options"]
         self.properties = {"beta_schedule_options": SPACINGS}
 
     def sample(
@@ -156,8 +147,7 @@ class SolveSampler(dimod.Sampler, dimod.Initialized):
     properties: Any = None
 
     def __init__(self) -> None:
-        names = "time_limit", "num_reads", "target", "feasible", "initial_states", "num_sweeps"
-        self.parameters = {name: [] for name in (*names, "seed", "checkpoint", "progress")}
+        self.parameters = {name: [] for name in _keywords(SolveSampler.sample)}
         self.properties = {}
 
     def sample(
@@ -210,22 +200,18 @@ class SolveSampler(dimod.Sampler, dimod.Initialized):
             checkpoint=checkpoint,
             progress=progress,
         )
-        names = (
-            "stop_reason",
-            "optimal",
-            "feasible",
-            "missed_target",
-            "seconds",
-            "num_sweeps",
-            "seed",
-        )
-        info = {name: getattr(result, name) for name in names}
+        info = {name: getattr(result, name) for name in _SOLVE_INFO}
         return _sample_set(bqm, model, result.states.astype(np.int8), info)
 
 
 def default_beta_range(bqm: dimod.BinaryQuadraticModel) -> list[float]:
     """The first and last β that `SimulatedAnnealingSampler` uses unless it is given others."""
     return _range_of(from_bqm(bqm))
+
+
+@cache
+def _keywords(sample: Callable[..., dimod.SampleSet]) -> list[str]:
+    return [name for name in signature(sample).parameters if name not in ("self", "bqm", "kwargs")]
 
 
 def _range_of(model: Quadratic) -> list[float]:

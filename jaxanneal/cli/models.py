@@ -67,14 +67,7 @@ def load_model(
         from jaxanneal.formats import read_with_report
 
         model, report = read_with_report(
-            name,
-            format,
-            instance=instance,
-            maximize=maximize,
-            colors=colors,
-            columns=columns,
-            header=header,
-            comments=comments,
+            name, format, instance, maximize, colors, columns, header, comments
         )
         print(text.printable(report), file=sys.stderr)
         return model

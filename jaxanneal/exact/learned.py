@@ -75,6 +75,7 @@ class LearnedSchedule(storage.Storable, Tabular):
         return figures.finish(figure, path)
 
     def _rows(self) -> list[tuple[str, str, str]]:
+        gamma, n0 = self.logarithmic_parameters
         ramp = "β from {:.4g} to {:.4g}".format
         return [
             ("learned", f"{self.value:.8g}", ramp(*self.betas[[0, -1]])),
@@ -82,7 +83,7 @@ class LearnedSchedule(storage.Storable, Tabular):
             (
                 "best logarithmic",
                 f"{self.logarithmic_value:.8g}",
-                "γ = {:.4g}, n0 = {:.4g}".format(*self.logarithmic_parameters),
+                f"γ = {gamma:.4g}, n0 = {n0:.4g}",
             ),
         ]
 

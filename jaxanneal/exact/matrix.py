@@ -1,6 +1,7 @@
 """P_β itself, and what follows from it at a fixed temperature."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -148,27 +149,21 @@ def spectral_gap(model: Model, beta: Any, kernel: str | None = None) -> Any:
 def _gap(space: Space, step: Step, order: np.ndarray, law: np.ndarray, beta: float) -> float:
     from scipy.sparse import linalg
 
-    if space.size <= _DENSE_STATES:
-        return _gap_from(np.linalg.eigvals(matrix_of(space, step, order, beta, 1) - law))
-    law = law[order]
-
     def deflated(vector: np.ndarray) -> np.ndarray:
-        return np.asarray(_apply(step, vector.reshape(1, -1), beta, 1))[0] - vector.sum() * law
+        return np.asarray(_apply(step, vector.reshape(1, -1), beta, 1))[0] - vector.sum() * ordered
 
-    start = np.random.default_rng(0).normal(size=space.size)
-    if np.abs(deflated(start)).max() < _SMALLEST_GAP:
-        return 1.0
-    operator = linalg.LinearOperator((space.size,) * 2, deflated, dtype=float)
-    try:
-        return _gap_from(
-            linalg.eigs(operator, 1, v0=start, ncv=40, maxiter=200, return_eigenvectors=False)
-        )
-    except linalg.ArpackNoConvergence:
-        if space.size > MOST_MATRIX_STATES:
-            return np.nan
-        return _gap_from(
-            np.linalg.eigvals(matrix_of(space, step, np.arange(len(law)), beta, 1) - law)
-        )
+    if space.size > _DENSE_STATES:
+        ordered, start = law[order], np.random.default_rng(0).normal(size=space.size)
+        if np.abs(deflated(start)).max() < _SMALLEST_GAP:
+            return 1.0
+        operator = linalg.LinearOperator((space.size,) * 2, deflated, dtype=float)
+        with suppress(linalg.ArpackNoConvergence):
+            return _gap_from(
+                linalg.eigs(operator, 1, v0=start, ncv=40, maxiter=200, return_eigenvectors=False)
+            )
+    if space.size > MOST_MATRIX_STATES:
+        return np.nan
+    return _gap_from(np.linalg.eigvals(matrix_of(space, step, order, beta, 1) - law))
 
 
 def _gap_from(eigenvalues: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """Gantert's conditions along the first steps of any schedule, from the matrices themselves."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -38,7 +39,7 @@ def partial_sums(
         schedule = schedules.constant(0)
     schedules.check_schedule(schedule)
     contractions: list[float] = []
-    laws: list[np.ndarray | None] = []
+    laws: list[np.ndarray] = []
     with jax.enable_x64():
         steps = np.arange(1, count * block + 1)
         betas = betas_by_gamma(np.ones(1), 0, lambda _, n: schedule(n), num_steps)([0], steps)
@@ -51,13 +52,7 @@ def partial_sums(
             if space.has_energy:
                 laws.append(measures.gibbs_measure(space.energies, betas[part[-1] - 1]))
             else:
-                laws.append(_only_stationary_law(matrix))
-    known = None if any(law is None for law in laws) else laws
+                with suppress(ValueError):  # there are several, so (1.2) depends on a choice
+                    laws.append(measures.stationary_law(matrix))
+    known = laws if len(laws) == count else None
     return replace(evidence.partial_sums(contractions, known), block=block)
-
-
-def _only_stationary_law(matrix: np.ndarray) -> np.ndarray | None:
-    try:
-        return measures.stationary_law(matrix)
-    except ValueError:  # there are several, so (1.2) depends on a choice among them
-        return None

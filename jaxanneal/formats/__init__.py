@@ -51,22 +51,12 @@ def read(
         header: Whether the first row of a table is a header, where that is in doubt.
         comments: Whether `#` and `%` start comments, where they could be part of a name.
     """
-    return read_with_report(
-        path,
-        format,
-        instance=instance,
-        maximize=maximize,
-        colors=colors,
-        columns=columns,
-        header=header,
-        comments=comments,
-    )[0]
+    return read_with_report(path, format, instance, maximize, colors, columns, header, comments)[0]
 
 
 def read_with_report(
     path: storage.FilePath,
     format: str | None = None,
-    *,
     instance: int | None = None,
     maximize: bool | None = None,
     colors: int | None = None,

@@ -13,12 +13,11 @@ from jaxanneal._core import checks, limits, text
 from jaxanneal.formats import cells, problems
 from jaxanneal.formats.cells import Row, Sheet, filled, is_number
 from jaxanneal.formats.problems import Found, Request
-from jaxanneal.formats.source import Malformed
+from jaxanneal.formats.source import Malformed, is_count
 from jaxanneal.models.inputs.columns import ROLES, UNUSED, bare, roles_of
 from jaxanneal.models.inputs.terms import Couplings
 
 _PLACE_NAMES = [{"x", "y"}, {"lat", "lon"}, {"lat", "lng"}, {"latitude", "longitude"}]
-_SAY_HEADER = "give --header (header=True) or --no-header (header=False)"
 
 
 class Columns(NamedTuple):
@@ -84,12 +83,12 @@ def names_columns(row: list[str], request: Request) -> bool:
 def _is_count_line(sample: list[Row], width: int, request: Request) -> bool:
     """Whether the first row is `n`, `n m` or `n n m`. Above rows `i h`, it may be one of them."""
     words = filled(sample[0][1])
-    if not all(re.fullmatch("[0-9]{1,30}", word) for word in words) or request.header is False:
+    if not all(map(is_count, words)) or request.header is False:
         return False
     if len(words) >= width or sample[0][1][0].strip() == "":
         return bool(request.header) and not cells.counts_from_zero(words) and len(sample) > 1
     others = [row for _, written in sample[1:] if len(row := filled(written)) == 2 < width]
-    nodes = [int(row[0]) for row in others if re.fullmatch("[0-9]{1,30}", row[0])]
+    nodes = [int(row[0]) for row in others if is_count(row[0])]
     return len(words) == 1 or (len(words) == 2 and int(words[0]) >= max(nodes, default=0))
 
 
@@ -242,7 +241,7 @@ def _check_first_row(
         in_doubt = shared > is_usual and not (request.columns and "weight" in columns.roles)
     elif cells.counts_from_zero(words) and len(words) == sum(map(bool, columns.roles)):
         in_doubt = separator != " " and (separator != "\t" or line == 1)  # as pandas writes it
-    elif all(re.fullmatch("[0-9]{1,30}", word) for word in words):
+    elif all(map(is_count, words)):
         *sizes, listed = map(int, words)
         in_doubt = len({*sizes}) == 1 and listed == len(pairs) - 1 > 1
         in_doubt = in_doubt and isinstance(labels[-1], int) and sizes[0] >= labels[-1]
@@ -253,9 +252,8 @@ def _check_first_row(
         if in_doubt and "weight" in columns.roles:
             in_doubt = sum(not is_number(str(label)) for label in labels) <= 2 < len(labels)
     if in_doubt:
-        raise Malformed(
-            f"{checks.describe(words)} could be a header or an edge: {_SAY_HEADER}", line
-        )
+        advice = "give --header (header=True) or --no-header (header=False)"
+        raise Malformed(f"{checks.describe(words)} could be a header or an edge: {advice}", line)
 
 
 def _check_nodes(listed: Listed, entries: Couplings, columns: Columns) -> None:

@@ -8,6 +8,8 @@ from jaxanneal._core import limits, text
 from jaxanneal.formats import problems
 from jaxanneal.formats.problems import Found, Request
 from jaxanneal.formats.source import NUMBER, Source, UnknownNode
+from jaxanneal.models.binary.ising import from_couplings
+from jaxanneal.models.binary.quadratic import BITS
 from jaxanneal.models.inputs.terms import Couplings, merge_pairs
 
 NUMBERS_ONLY = rf"(?:{NUMBER}(?:\s++|$))++$"
@@ -53,7 +55,7 @@ def read_qbsolv(source: Source, request: Request) -> Found:
         source.table(diagonal + couplers, "i j w", range(size)), range(size)
     )
     source.finish(text.count(diagonal + couplers, "line"))
-    found = problems.of_bits(entries, request.sense(False), "Σ w_ij x_i x_j")
+    found = problems.of_model(from_couplings(entries, BITS), request.sense(False), "Σ w_ij x_i x_j")
     unstated = ["the file does not state the sense"] * (request.maximize is None)
     return found.noting(*unstated, *problems.repeats(entries))
 
@@ -108,5 +110,5 @@ def _symmetric_qubo(entries: Couplings, maximize: bool) -> Found:
     (labels, pairs, weights), notes = problems.each_pair_once(entries)
     with np.errstate(over="ignore"):
         doubled = np.where(pairs[:, 0] == pairs[:, 1], weights, 2 * weights)
-    formula = "Σ q_ii x_i + 2 Σ q_ij x_i x_j"
-    return problems.of_bits(Couplings(labels, pairs, doubled), maximize, formula).noting(*notes)
+    model = from_couplings(Couplings(labels, pairs, doubled), BITS)
+    return problems.of_model(model, maximize, "Σ q_ii x_i + 2 Σ q_ij x_i x_j").noting(*notes)

@@ -155,11 +155,6 @@ def of_entries(entries: Couplings, request: Request, fields: np.ndarray | None =
     return of_model(model, request.sense(False), "Σ h_i s_i + Σ J_ij s_i s_j").noting(*notes)
 
 
-def of_bits(entries: Couplings, maximize: bool, formula: str) -> Found:
-    """The QUBO in which every entry counts."""
-    return of_model(from_couplings(entries, BITS), maximize, formula)
-
-
 def of_model(model: Quadratic, maximize: bool, formula: str) -> Found:
     """A QUBO or an Ising model, in the sense that was asked for."""
     if maximize:

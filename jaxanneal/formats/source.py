@@ -1,7 +1,7 @@
 """A text file being read: its lines, its blocks of numbers, and errors that name the line."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +26,10 @@ _DATA = re.compile(
 def holds_data(line: str) -> bool:
     """Whether a line has numbers that belong to the problem, and so cannot be a title."""
     return bool(_DATA.match(line))
+
+
+def is_count(word: str) -> bool:
+    return bool(re.fullmatch("[0-9]{1,30}", word))
 
 
 class Comment(NamedTuple):
@@ -124,7 +128,7 @@ class Source:
 
     def counts(self, words: Sequence[str], form: str, names: Sequence[str]) -> list[int]:
         """The sizes in a header of the given form. The first counts nodes."""
-        if len(words) != len(names) or not all(re.fullmatch("[0-9]{1,30}", w) for w in words):
+        if len(words) != len(names) or not all(map(is_count, words)):
             raise self.unexpected(f"`{form}` in whole numbers", self.text[self.start : self.end])
         sizes = list(map(int, words))
         for index, (name, size) in enumerate(zip(names, sizes, strict=True)):
@@ -165,7 +169,7 @@ class Source:
                 sound = np.isfinite(blocks[-1]).all() and taken + len(blocks[-1]) <= count
             except ValueError:
                 sound = False
-            for lines_on, words in () if sound else self._words(block.split("\n")):
+            for lines_on, words in () if sound else enumerate(map(str.split, block.split("\n"))):
                 if cause := next(filter(None, map(_number_fault, words)), None):
                     raise self.error(cause, lines_on)
                 if (taken := taken + len(words)) > count:
@@ -211,14 +215,11 @@ class Source:
             raise self._first_fault(lines, columns, nodes)
         return rows
 
-    def _words(self, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
-        for lines_on, line in enumerate(lines):
-            if words := line.split():
-                yield lines_on, words
-
     def _first_fault(self, lines: list[str], columns: list[str], nodes: range) -> Malformed:
         expected = f"`{' '.join(columns)}`"
-        for lines_on, words in self._words(lines):
+        for lines_on, words in enumerate(map(str.split, lines)):
+            if not words:
+                continue
             if len(words) != len(columns) or (columns[0] == "e" and words[0] not in ("e", "E")):
                 return self.unexpected(expected, lines[lines_on], lines_on)
             for name, word in zip(columns, words, strict=True):

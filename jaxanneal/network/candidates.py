@@ -1,6 +1,5 @@
 """The routes that each flow may take, and the best V of a choice among them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -10,12 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core.pytrees import pytree
-from jaxanneal.models.inputs import frames
 from jaxanneal.network.interior_point import follow_central_path
 from jaxanneal.network.names import Names
 from jaxanneal.network.optimize import maximize
 from jaxanneal.network.problem import Problem
-from jaxanneal.network.routes import as_list, counted_names, parse_routes
+from jaxanneal.network.routes import as_list, by_flow, parse_routes
 from jaxanneal.network.routing import Routing
 
 Method = Literal["prices", "interior point", "either"]
@@ -37,16 +35,8 @@ def parse_candidates(
     candidates: Any, flows: Any, links: Any, link_parameters: Any
 ) -> tuple[np.ndarray, Names, Names]:
     """The positions of the links by (flow, candidate, hop), filled up with −1, and the names."""
-    if not frames.is_frame(candidates):
-        candidates = frames.rows_by_label("candidates", candidates)
-    if isinstance(candidates, Mapping):
-        if flows is not None:
-            raise ValueError(
-                "flows cannot be given with a dict of candidates, whose keys name them"
-            )
-        flows, candidates = tuple(candidates), candidates.values()
-    candidates = as_list(candidates, "candidates must hold a list of routes for each flow")
-    flow_names = counted_names("flow", flows, len(candidates))
+    form = "must hold a list of routes for each flow"
+    candidates, flow_names = by_flow("candidates", candidates, flows, form)
     routes, places = {}, []
     for flow, given in enumerate(candidates):
         listed = as_list(given, f"the candidates of {flow_names[flow]} must be a list of routes")

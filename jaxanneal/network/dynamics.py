@@ -87,15 +87,8 @@ def simulate(
             rates = xp.where(present, xp.where(was_present, rates, starts), 0.0)
             # Time restarts at each event, since a flow that joins at zero needs the tiniest steps.
             elapsed = np.append(wanted, np.full(width - len(wanted), end)) - begin
-            record, finished = _follow(
-                problem,
-                present if events.times.size else None,
-                rates,
-                gains,
-                elapsed,
-                tolerance,
-                max_steps,
-            )
+            mask = present if events.times.size else None
+            record, finished = _follow(problem, mask, rates, gains, elapsed, tolerance, max_steps)
             when_known(partial(_check_finished, begin, end, max_steps), finished)
             record = _Record(*map(xp.asarray, record))
             records.append([values[:, : len(wanted)].copy() for values in record])

@@ -14,7 +14,6 @@ from jaxanneal.models.inputs import frames
 MOST_ROWS = 20  # that a result prints
 RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "a number": lambda values: ~np.isnan(values),
-    "finite": np.isfinite,
     "finite and positive": lambda values: np.isfinite(values) & (values > 0),
     "finite and not negative": lambda values: np.isfinite(values) & (values >= 0),
     "finite and at least 1": lambda values: np.isfinite(values) & (values >= 1),

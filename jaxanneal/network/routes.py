@@ -1,6 +1,6 @@
 """Routes as users give them, to a `Routing` with the names of its flows and links."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from itertools import chain
 from numbers import Integral
 from typing import Any
@@ -23,8 +23,8 @@ def parse_routes(
     if scipy.sparse.issparse(routes):
         if routes.ndim != 2 or routes.dtype.kind not in "biuf":
             raise TypeError("routes must be a real matrix with a row for each flow")
-        flow_names = counted_names("flow", flows, routes.shape[0])
-        link_names = counted_names("link", links, routes.shape[1])
+        flow_names = _counted_names("flow", flows, routes.shape[0])
+        link_names = _counted_names("link", links, routes.shape[1])
         if routes.nnz < len(flow_names):  # Before a row index of that length is allocated.
             rows = np.unique(routes.tocoo().row)
             empty = np.count_nonzero(rows == np.arange(len(rows)))
@@ -34,13 +34,8 @@ def parse_routes(
         matrix.eliminate_zeros()
         return _routing(matrix, flow_names, link_names), flow_names, link_names
 
-    routes = routes if frames.is_frame(routes) else frames.rows_by_label("routes", routes)
-    if isinstance(routes, Mapping):
-        if flows is not None:
-            raise ValueError("flows cannot be given with a dict of routes, whose keys name them")
-        flows, routes = tuple(routes), routes.values()
-    routes = as_list(routes, "routes must be a list of link lists, a dict or a sparse matrix")
-    flow_names = counted_names("flow", flows, len(routes))
+    form = "must be a list of link lists, a dict or a sparse matrix"
+    routes, flow_names = by_flow("routes", routes, flows, form)
     routes = [
         route
         if isinstance(route, list)
@@ -82,6 +77,19 @@ def parse_routes(
     return routing, flow_names, link_names
 
 
+def by_flow(
+    what: str, given: Any, flows: Iterable[Hashable] | None, form: str
+) -> tuple[list, Names]:
+    """An entry for each flow, from a list or a dict, and the names of the flows."""
+    given = given if frames.is_frame(given) else frames.rows_by_label(what, given)
+    if isinstance(given, Mapping):
+        if flows is not None:
+            raise ValueError(f"flows cannot be given with a dict of {what}, whose keys name them")
+        flows, given = tuple(given), given.values()
+    entries = as_list(given, f"{what} {form}")
+    return entries, _counted_names("flow", flows, len(entries))
+
+
 def as_list(items: Any, requirement: str) -> list:
     checks.unmasked("a route", items)
     if isinstance(items, Mapping) or frames.is_frame(items) or not _is_iterable(items):
@@ -97,7 +105,7 @@ def _is_iterable(value: Any) -> bool:
     return np.iterable(value) and not isinstance(value, str | bytes)
 
 
-def counted_names(noun: str, labels: Any, count: int) -> Names:
+def _counted_names(noun: str, labels: Any, count: int) -> Names:
     names = distinct(noun, range(count) if labels is None else labels)
     if len(names) != count:
         raise ValueError(f"routes has {count} {noun}s, but {noun}s has {len(names)} names")

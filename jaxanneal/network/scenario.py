@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import jax
 import numpy as np
 
 from jaxanneal._core import checks, storage
-from jaxanneal.network.curves import Curve
+from jaxanneal.network.curves import COSTS, UTILITIES, Curve
 from jaxanneal.network.dynamics import simulate
 from jaxanneal.network.events import parse_events
 from jaxanneal.network.model import Network
@@ -25,18 +26,7 @@ from jaxanneal.network.trajectory import Trajectory
 
 MAX_FILE_BYTES = 2**28
 
-# The parameters of each family, with their defaults.
-_UTILITIES: dict[str, dict] = {
-    "log": {"weight": 1},
-    "linear": {"weight": 1},
-    "alpha_fair": {"alpha": None, "weight": 1},
-}
-_COSTS: dict[str, dict] = {
-    "quadratic": {"coefficient": 1},
-    "power": {"exponent": None, "coefficient": 1},
-    "mm1": {"capacity": None, "coefficient": 1},
-}
-_MOTION = {"gain": 1, "start": 0}
+_DEFAULTS = {"weight": 1, "coefficient": 1, "gain": 1, "start": 0}
 _POINTS = 401
 
 
@@ -103,12 +93,14 @@ def read(path: storage.FilePath) -> Scenario:
 def from_document(document: Any) -> Scenario:
     """The scenario in the parsed content of a file."""
     document = _keys(document, "the file", ["utility", "cost", "defaults", "flows", "links"])
-    utility = checks.choice("utility", _word(document.get("utility", "log")), _UTILITIES)
-    cost = checks.choice("cost", _word(document.get("cost", "quadratic")), _COSTS)
-    defaults = _UTILITIES[utility] | _COSTS[cost] | _MOTION
+    utility = checks.choice("utility", _word(document.get("utility", "log")), UTILITIES)
+    cost = checks.choice("cost", _word(document.get("cost", "quadratic")), COSTS)
+    _, *of_utility = signature(UTILITIES[utility]).parameters
+    _, *of_cost = signature(COSTS[cost]).parameters
+    defaults = {key: _DEFAULTS.get(key) for key in (*of_utility, *of_cost, "gain", "start")}
     defaults |= _keys(document.get("defaults", {}), "defaults", defaults)
 
-    flow_keys = ["route", "routes", *_UTILITIES[utility], *_MOTION, "joins", "leaves"]
+    flow_keys = ["route", "routes", *of_utility, "gain", "start", "joins", "leaves"]
     flows = {
         name: _keys(_spelled_out(flow), f"flow {name!r}", flow_keys)
         for name, flow in _table(document.get("flows", {}), "flows").items()
@@ -116,7 +108,7 @@ def from_document(document: Any) -> Scenario:
     candidates = {name: _candidates(flow, name) for name, flow in flows.items()}
     used: dict = {link: {} for own in candidates.values() for route in own for link in route}
     links = {
-        name: _keys(link, f"link {name!r}", _COSTS[cost])
+        name: _keys(link, f"link {name!r}", of_cost)
         for name, link in _table(document.get("links", used), "links").items()
     }
 
@@ -132,8 +124,8 @@ def from_document(document: Any) -> Scenario:
     build: Any = RouteModel if has_choice else Network
     model = build(
         candidates if has_choice else {name: own[0] for name, own in candidates.items()},
-        Curve(utility, {key: column(flows, "flow", key) for key in _UTILITIES[utility]}),
-        Curve(cost, {key: column(links, "link", key) for key in _COSTS[cost]}),
+        Curve(utility, {key: column(flows, "flow", key) for key in of_utility}),
+        Curve(cost, {key: column(links, "link", key) for key in of_cost}),
         column(flows, "flow", "gain"),
         links=list(links),
     )

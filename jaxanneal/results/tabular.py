@@ -57,9 +57,7 @@ def long_form(axes: dict[str, np.ndarray], arrays: dict[str, np.ndarray]) -> dic
     """
     shape = max((np.shape(array) for array in arrays.values()), key=len)
     places = np.indices(shape, sparse=True)
-    named = {
-        name: values[place] for (name, values), place in zip(axes.items(), places, strict=False)
-    }
+    named = {name: values[places[axis]] for axis, (name, values) in enumerate(axes.items())}
     if inner := shape[len(axes) :]:
         named["component"] = np.arange(np.prod(inner)).reshape(inner)
     for name, array in arrays.items():
@@ -75,5 +73,5 @@ def component(name: str, shape: tuple[int, ...], index: Component) -> tuple[str,
         flat = np.arange(np.prod(shape)).reshape(shape if np.ndim(index) else -1)[index].item()
     except (IndexError, ValueError):
         raise ValueError(f"component {index!r} is not an index into shape {shape}") from None
-    place: list[int] = list(map(int, np.unravel_index(flat, shape)))
+    place = list(map(int, np.unravel_index(flat, shape)))
     return f"{name}[{', '.join(map(str, place))}]", (..., *place)

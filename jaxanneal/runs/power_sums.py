@@ -13,6 +13,17 @@ from jaxanneal.runs.plan import Plan
 _SPARE_VALUES = 2**21  # what the jackknife and the single paths may each take
 
 
+def checked_totals(plan: Plan, tally: Tally, step: int) -> np.ndarray:
+    """Each chain's Σ (f(X_i) − offset) in float64, from a tally that goes up to `step`."""
+    totals = np.asarray(total(plan.readout, tally.sums, np.float64))
+    if not np.isfinite(totals).all():
+        raise ValueError(
+            "the observable was NaN or infinite, or an integer in it passed 64 bits, "
+            f"by step {step}"
+        )
+    return totals
+
+
 class PowerSums(Recorder):
     """Σ d, Σ d² and so on, where d is a chain's average minus that of the first at its γ.
 
@@ -54,15 +65,9 @@ class PowerSums(Recorder):
 
     def absorb(self, records: np.ndarray, chains: range, tally: Tally) -> None:
         where, arrays = slice(records[0], records[-1] + 1), self.arrays
-        totals = total(self.plan.readout, tally.sums, np.float64)
-        if not np.isfinite(totals).all():
-            raise ValueError(
-                "the observable was NaN or infinite, or an integer in it passed 64 bits, "
-                f"by step {self.steps[where][-1]}"
-            )
-        averages = totals / (
-            self.plan.unit * self.steps[where].reshape(-1, *[1] * (totals.ndim - 1))
-        )
+        totals = checked_totals(self.plan, tally, self.steps[where][-1])
+        steps = self.steps[where].reshape(-1, *[1] * (totals.ndim - 1))
+        averages = totals / (self.plan.unit * steps)
         temperatures, indices = np.divmod(
             np.arange(chains.start, chains.stop), self.plan.num_chains
         )

@@ -15,11 +15,12 @@ from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
 from jaxanneal.driver.runner import Recorder, Runner
 from jaxanneal.kernels.base import widen
-from jaxanneal.mcmc.loop import Tally, total
+from jaxanneal.mcmc.loop import Tally
 from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
 from jaxanneal.models.wrappers import replicated
 from jaxanneal.runs.plan import Plan
+from jaxanneal.runs.power_sums import checked_totals
 from jaxanneal.runs.sample_result import SampleResult
 
 
@@ -116,16 +117,12 @@ class _ChainSums(Recorder):
     def __init__(self, plan: Plan, marks: list[int], saved: Checkpoint) -> None:
         self.plan, self.marks, self.steps = plan, marks, np.unique(marks)
         shape = (*plan.observable.shape, plan.total_chains)
-        self.arrays: dict[str, Any] = (
-            saved.stored["recorder"]
-            if saved.stored
-            else {
-                "totals": np.where(np.equal(marks, 0), 0.0, np.nan) * np.ones((*shape, 1)),
-                "squares": np.zeros((*shape, 3)),
-                "centre": np.zeros(shape),
-                "states": None,
-            }
-        )
+        self.arrays: dict[str, Any] = (saved.stored or {}).get("recorder") or {
+            "totals": np.where(np.equal(marks, 0), 0.0, np.nan) * np.ones((*shape, 1)),
+            "squares": np.zeros((*shape, 3)),
+            "centre": np.zeros(shape),
+            "states": None,
+        }
 
     @staticmethod
     def bytes_needed(plan: Plan) -> int:
@@ -137,11 +134,7 @@ class _ChainSums(Recorder):
 
     def _note(self, marks: np.ndarray, chains: range, tally: Tally) -> None:
         where, scales = slice(chains.start, chains.stop), self.plan.readout.scales
-        totals = total(self.plan.readout, tally.sums, np.float64) / self.plan.unit
-        if not np.isfinite(totals).all():
-            raise ValueError(
-                "the observable was NaN or infinite, or an integer in it passed 64 bits"
-            )
+        totals = checked_totals(self.plan, tally, self.marks[marks.argmax()]) / self.plan.unit
         self.arrays["totals"][..., where, marks] = totals[..., None]
         self.arrays["squares"][..., where, marks] = sums.value(tally.squares, np.float64)[..., None]
         parts = zip(scales, tally.centre, strict=True)
@@ -172,18 +165,13 @@ class _ChainSums(Recorder):
     def statistics(self) -> dict[str, Any]:
         """The arrays of a `SampleResult`, each with an axis of temperatures first."""
         temperatures = (self.plan.num_temperatures, self.plan.num_chains)
-        totals, squares, centre = (
-            np.moveaxis(
-                x.reshape(*self.plan.observable.shape, *temperatures, x.shape[-1]),
-                (-3, -2, -1),
-                (0, 1, 2),
-            )
-            for x in (
-                self.arrays["totals"],
-                self.arrays["squares"],
-                self.arrays["centre"][..., None],
-            )
-        )
+
+        def by_chain(array: np.ndarray) -> np.ndarray:
+            array = array.reshape(*self.plan.observable.shape, *temperatures, array.shape[-1])
+            return np.moveaxis(array, (-3, -2, -1), (0, 1, 2))
+
+        totals, squares = by_chain(self.arrays["totals"]), by_chain(self.arrays["squares"])
+        centre = by_chain(self.arrays["centre"][..., None])
         with np.errstate(all="ignore"):
             means = (totals[:, :, 2] - totals[:, :, 0]) / np.float64(self.marks[2] - self.marks[0])
             # Chains that an interruption never reached hold NaN.

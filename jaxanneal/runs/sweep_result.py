@@ -67,12 +67,11 @@ class SweepResult(PlottedCurves):
 
     def exact(self, num_steps: int | None = None) -> ExactSweep:
         """The same sweep without sampling error, at the recorded steps up to `num_steps`."""
-        last = (
-            self.n[-1] if num_steps is None else checks.integer("num_steps", num_steps, self.n[0])
+        last = checks.integer(
+            "num_steps", self.n[-1] if num_steps is None else num_steps, self.n[0]
         )
-        if self.schedule is not None or (
-            self.observable_is_function and self.observable_values is None
-        ):
+        is_lost = self.observable_is_function and self.observable_values is None
+        if self.schedule is not None or is_lost:
             raise ValueError(
                 "a result does not keep your schedule or observable function: "
                 "pass them to ja.exact.gamma_sweep"

@@ -39,7 +39,7 @@ def explore(space: SearchSpace, elite: Elite, budget: Budget, rng: np.random.Gen
             break
         if len(jax.tree.leaves(neighbours)[0]):
             elite.offer(space.lift(neighbours, rng), budget)
-        if budget.timed and budget.now() > 1.05 * budget.deadline:
+        if budget.overdue():
             break
     for batch in space.hidden_states(
         distinct(space.restrict(elite.states), elite.size), elite.size

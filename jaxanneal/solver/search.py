@@ -186,10 +186,7 @@ class Search(Finder):
         if self.elite.feasible is None:
             self.offer(self._ranked(observed.best, count), self._rng())
         else:  # any state may be the best feasible one
-            both = (
-                self._ranked(chains, _MOST_MERGED * 4)
-                for chains in (observed.best, observed.current)
-            )
+            both = (self._ranked(x, _MOST_MERGED * 4) for x in (observed.best, observed.current))
             self.offer(join(*both), self._rng())
 
     def _ranked(self, chains: Chains, count: int) -> Any:
@@ -274,9 +271,7 @@ class Search(Finder):
         drifted = [] if self.incumbent is None else [self.incumbent]
         self.incumbent = self.problem.merge(join(*drifted, best, self.latest[:affordable]), rng)
         before = self.elite.energy
-        if (
-            self.offer(self.incumbent, rng, own=False)[0] < self.elite.energy
-        ):  # so it is not feasible
+        if self.offer(self.incumbent, rng, own=False)[0] < self.elite.energy:  # so not feasible
             self.incumbent = best
         elif self.elite.energy < before:
             self.methods["region merging"] = None

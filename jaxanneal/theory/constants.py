@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks
 from jaxanneal.kernels.base import Form
@@ -31,25 +31,20 @@ def constants(model: Model, kernel: str | None = None) -> Constants:
     return Constants(delta, *moves, reach.diameter, bound, not reach.exact)
 
 
-def check_gammas(gammas: Any, model: Model, laws: Constants) -> np.ndarray:
-    """A sweep's `gammas`; `None` is a range that suits `model`."""
-    if gammas is None:
-        return _telling_gammas(model, laws)
-    return checks.number_list("gammas", gammas, 0)
-
-
-def _telling_gammas(model: Model, laws: Constants) -> np.ndarray:
-    """One γ under each law, then a range across which the chains stop mixing.
+def check_gammas(gammas: ArrayLike | None, model: Model, laws: Constants) -> np.ndarray:
+    """A sweep's `gammas`; by default one under each law, then a range in which mixing stops.
 
     γ0 is far too cautious for a large system, whose regime changes near 1/(the cost of a move).
     """
+    if gammas is not None:
+        return checks.number_list("gammas", gammas, 0)
     if not laws.cools:
         return np.zeros(1)
     if math.isinf(laws.gamma0) or not 0 < (cost := model.typical_change()) < math.inf:
         return np.array([0.1, 1.0])
-    gammas = list(np.geomspace(0.05 / cost, 2 / cost, 6))
+    usual = list(np.geomspace(0.05 / cost, 2 / cost, 6))
     if laws.known:
         coldest = max(2 / cost, 4 * laws.gamma0)
         warmest = max(min(0.05 / cost, 0.5 / laws.delta), 1.5 * laws.gamma0)
-        gammas = [laws.gamma0 / 4, laws.gamma0 * 3 / 4, *np.geomspace(warmest, coldest, 6)]
-    return np.array([float(f"{gamma:.2g}") for gamma in gammas])
+        usual = [laws.gamma0 / 4, laws.gamma0 * 3 / 4, *np.geomspace(warmest, coldest, 6)]
+    return np.array([float(f"{gamma:.2g}") for gamma in usual])

@@ -9,6 +9,13 @@ from jaxanneal._core import checks, storage, text
 from jaxanneal.results import figures
 from jaxanneal.theory.measures import check_contractions, check_laws, total_variation
 
+_CONDITIONS = {
+    "1.2": ("(1.2) Σ ‖π_(n+1) − π_n‖", "stay bounded"),
+    "1.3": ("(1.3) Σ (1 − c(P_n))", "grow for ever"),
+    "2.3": ("(2.3) n (1 − c_n)", "grow for ever"),
+    "2.4": ("(2.4) Σ (n (1 − c_n))⁻²", "stay bounded"),
+    "2.4 improved": ("(2.4 improved) Σ n⁻² (1 − c_n)⁻¹", "stay bounded"),
+}
 _CAUTION = "No finite run can show that a series converges or diverges."
 
 
@@ -39,29 +46,14 @@ class PartialSums(storage.Storable):
                 "2.4 improved": (1 / (self.n * growth)).cumsum(),
             }
 
-    def _described(self) -> list[tuple[str, str, np.ndarray]]:
-        quantities = {
-            "1.2": ("Σ ‖π_(n+1) − π_n‖", "stay bounded"),
-            "1.3": ("Σ (1 − c(P_n))", "grow for ever"),
-            "2.3": ("n (1 − c_n)", "grow for ever"),
-            "2.4": ("Σ (n (1 − c_n))⁻²", "stay bounded"),
-            "2.4 improved": ("Σ n⁻² (1 − c_n)⁻¹", "stay bounded"),
-        }
-        return [
-            (f"({label}) {quantities[label][0]}", quantities[label][1], values)
-            for label, values in self.series.items()
-        ]
-
     def plot(self, path: storage.FilePath | None = None) -> "figures.Figure":
         """Draw each series against n, and save the figure if given a path."""
-        described = self._described()
-        figure = figures.new_figure(2.8 * len(described), 3.2)
-        for axes, (name, must, values) in zip(
-            figure.subplots(1, len(described), sharex=True), described, strict=True
-        ):
+        figure = figures.new_figure(2.8 * len(self.series), 3.2)
+        panels = figure.subplots(1, len(self.series), sharex=True)
+        for axes, (label, values) in zip(panels, self.series.items(), strict=True):
             axes.plot(self.n, values)
             axes.set(xscale="log", xlabel="$n$")
-            axes.set_title(f"{name}\nmust {must}", fontsize="medium")
+            axes.set_title("\nmust ".join(_CONDITIONS[label]), fontsize="medium")
             if np.isinf(values[-1]):
                 axes.text(0.5, 0.5, "infinite", ha="center", transform=axes.transAxes)
         figure.suptitle(_CAUTION, fontsize="medium")
@@ -70,8 +62,8 @@ class PartialSums(storage.Storable):
     def __repr__(self) -> str:
         shown = np.unique(np.maximum(len(self.n) // 10 ** np.arange(4), 1))
         rows = [
-            (name, must, *(f"{value:.5g}" for value in values[shown - 1]))
-            for name, must, values in self._described()
+            (*_CONDITIONS[label], *(f"{value:.5g}" for value in values[shown - 1]))
+            for label, values in self.series.items()
         ]
         lines = [text.table(["condition", "must", *(f"n = {n:,}" for n in shown)], rows)]
         if self.block > 1:
@@ -87,9 +79,8 @@ class PartialSums(storage.Storable):
 
 def partial_sums(contractions: Any, laws: Any = None) -> PartialSums:
     """The series in Gantert's conditions, from c(P_n) and, for (1.2), π_n shaped (n, state)."""
-    contractions = check_contractions(
-        "contractions", checks.number_list("contractions", contractions)
-    )
+    contractions = checks.number_list("contractions", contractions)
+    check_contractions("contractions", contractions)
     if laws is None:
         return PartialSums(contractions, None, 1)
     laws = check_laws("laws", laws)
