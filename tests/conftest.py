@@ -1,6 +1,8 @@
 import logging
 import math
+import os
 import signal
+import tempfile
 
 import jax
 import pytest
@@ -12,6 +14,33 @@ from jaxanneal.driver.runner import Runner
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Workers and subprocesses inherit these, and so compile each program once between them."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="jaxanneal-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # Or the first process would take three quarters of a GPU's memory.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem():
+    """Applies `slow_except` while all the cases of a test are at hand."""
+    made = yield
+    cases = made if isinstance(made, list) else []
+    if cases and (mark := cases[0].get_closest_marker("slow_except")):
+        unknown = set(mark.args) - {case.callspec.id for case in cases}
+        assert not unknown, f"{cases[0].originalname} has no case {unknown}"
+        for case in cases:
+            if case.callspec.id not in mark.args:
+                case.add_marker("slow")
+    return made
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -45,7 +74,7 @@ def command(capsys, monkeypatch):
 
 @pytest.fixture
 def compilations(monkeypatch):
-    """A list that gains an entry for each program that XLA compiles."""
+    """A list that gains an entry for each program that XLA compiles, or loads from the cache."""
     compiled = []
     monkeypatch.setattr(scope, "MOST_COMPILATIONS", math.inf)  # or a job might forget all programs
 

@@ -178,6 +178,7 @@ def test_numpys_global_seed_decides_a_call_without_one():
     np.testing.assert_array_equal(*runs)
 
 
+@pytest.mark.slow
 def test_a_new_process_repeats_a_seed_without_dwave_samplers():
     printed = run_python(
         "import sys; from tests.test_dimod import faint_reads; "
@@ -258,6 +259,7 @@ def test_the_interface_and_the_errors_are_dwaves(dwave):
             dwave.sample(M, **options)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 2**31 - 1), st.integers(1, 40), st.sampled_from(["SPIN", "BINARY"]))
 def test_a_quench_returns_exactly_what_dwaves_does(dwave, seed, size, vartype):
     """At β = ∞ and without ties nothing is random, so this pins down the order of a sweep too."""
@@ -330,6 +332,7 @@ def test_ctrl_c_stops_a_loop_of_short_calls(monkeypatch, num_sweeps):
         anneal(M, num_sweeps=num_sweeps)
 
 
+@pytest.mark.slow
 def test_a_long_ring_stays_sparse():
     size = 200_000
     ring = np.arange(size), (np.arange(size) + 1) % size, -np.ones(size)
@@ -376,6 +379,7 @@ def test_the_solver_lists_the_best_states_that_are_feasible():
         assert len(sample(bqm, feasible=lambda state: False)) == 0
 
 
+@pytest.mark.slow
 def test_the_solver_stops_at_its_time_limit_or_target():
     sample = SolveSampler().sample
     with warnings.catch_warnings(action="error"):

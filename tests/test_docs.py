@@ -15,6 +15,7 @@ EXAMPLES = {
 }
 
 
+@pytest.mark.slow_except("README.md", "dimod.md", "formats.md", "models.md")
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -23,6 +24,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(code, page, "exec"), namespace)
 
 
+@pytest.mark.slow
 def test_the_example_script_saves_a_sweep_and_its_plot(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = runpy.run_path(str(ROOT / "scripts" / "sweep_gamma.py"))["result"]
@@ -30,10 +32,11 @@ def test_the_example_script_saves_a_sweep_and_its_plot(tmp_path, monkeypatch):
     assert (tmp_path / "sweep.png").stat().st_size > 10_000
 
 
-def test_ci_runs_the_readmes_test_command():
-    command = (ROOT / ".ci" / "run").read_text().splitlines()[-1]
-    assert "pytest" in command
-    assert command in (ROOT / "README.md").read_text("utf-8")
+def test_ci_runs_the_readmes_test_command_and_then_the_slow_tests():
+    quick, slow = (ROOT / ".ci" / "run").read_text().splitlines()[-2:]
+    assert quick in (ROOT / "README.md").read_text("utf-8").splitlines()
+    assert slow == quick.split(" && ")[-1] + " -m slow"
+    assert "pytest" in slow
 
 
 def test_links_between_pages_lead_somewhere():

@@ -43,6 +43,7 @@ def test_the_committed_copy_has_clean_outputs(path):
             assert (path.parent / target).exists(), target
 
 
+@pytest.mark.slow
 @each_notebook
 def test_it_runs_and_draws_the_committed_figures(path):
     notebook = nbformat.read(path, as_version=4)
@@ -58,6 +59,7 @@ def test_the_notebooks_are_listed_and_small():
     assert sum(path.stat().st_size for path in NOTEBOOKS) < 3e6
 
 
+@pytest.mark.slow
 def test_a_kernel_shows_each_figure_once_and_clears_the_progress_bar():
     figures = {
         "import sys, jaxanneal as ja\n"

@@ -41,6 +41,7 @@ def test_results_of_every_released_version_open_whole(folder, tmp_path):
     assert folder != VERSIONS[-1] or kinds == set(loading._CLASSES)
 
 
+@pytest.mark.slow_except("sweep-v1", "sweep-v2", "solve-v1", "solve-v2")
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 @pytest.mark.parametrize("name", JOBS)
 def test_checkpoints_of_every_released_version_resume(folder, name, tmp_path):

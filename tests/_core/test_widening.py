@@ -34,6 +34,7 @@ def test_a_partition_is_solved():
     assert (result.energy, result.optimal) == (254016, True)
 
 
+@pytest.mark.slow
 def test_a_partition_of_forty_numbers_does_not_wrap_in_any_job():
     numbers = np.random.default_rng(0).integers(10**5, size=40)
     model, truth = (
@@ -48,6 +49,7 @@ def test_a_partition_of_forty_numbers_does_not_wrap_in_any_job():
     assert best.energy == truth(best.state) < 10**8
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:the chains have not mixed")
 def test_the_binder_ratio_from_integer_powers():
     def binder(observable):
@@ -61,6 +63,7 @@ def test_the_binder_ratio_from_integer_powers():
     assert abs(value - 0.611) < 4 * error + 0.001 < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["gibbs", "metropolis"])
 def test_a_large_constant_does_not_drown_the_energy(kernel):
     model = ja.discrete(lambda x: 1e9 + 1.0 * x.sum(), [2] * 40)
@@ -71,6 +74,7 @@ def test_a_large_constant_does_not_drown_the_energy(kernel):
         assert ja.solve(model, num_sweeps=100, seed=1).energy == 1e9
 
 
+@pytest.mark.slow
 def test_anneal_has_64_bits_unless_a_32_bit_jit_is_around_it():
     model = ja.discrete(lambda x: 1e9 + 1.0 * x.sum(), [2] * 40)
 
@@ -83,6 +87,7 @@ def test_anneal_has_64_bits_unless_a_32_bit_jit_is_around_it():
     assert not jax.enable_x64.value
 
 
+@pytest.mark.slow
 def test_exact_answers_and_schedules_do_not_wrap():
     ring, powers = ja.lattice(4), lambda s: (1000 * s.sum()) ** 4
     truth = gibbs_mean(ring, 0.3, lambda states: (1000.0 * states.sum(1)) ** 4)
@@ -253,6 +258,7 @@ def test_what_64_bits_cannot_hold_is_refused(energy, size, message):
         ja.discrete(energy, [2] * size)
 
 
+@pytest.mark.slow
 def test_an_overflow_that_only_the_chains_meet_stops_the_job():
     with pytest.raises(ValueError, match="passed 64 bits"):
         ja.sample(ja.lattice((16, 16)), 1, observable=lambda s: s.sum() ** 8, **RUN)
@@ -293,6 +299,7 @@ def test_matrix_products_never_use_tf32():
         assert all("HIGHEST" in line for line in products)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_knows_what_a_callback_closes_over(tmp_path):
     def run(scale, table):
         def energy(x):

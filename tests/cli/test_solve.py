@@ -109,6 +109,7 @@ def test_bad_input_is_one_line_and_status_2(command, graph, options, cause):
     assert cause in err.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_two_hosts_find_what_one_does(command, graph, tmp_path, address):  # noqa: F811
     job = ["solve", str(graph), "--sweeps", "1500", "--chains", "96", "--json"]
     hosts = [["--coordinator", address, "--num-hosts", "2", "--host-id", host] for host in "01"]
@@ -121,6 +122,7 @@ def test_two_hosts_find_what_one_does(command, graph, tmp_path, address):  # noq
     )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_a_killed_search_resumes_and_ctrl_c_prints_the_best(graph, tmp_path):
     checkpoint = tmp_path / "run.npz"

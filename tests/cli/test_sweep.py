@@ -84,6 +84,7 @@ def test_a_gset_file_runs_on_the_tuned_path(command):
     assert printed["layout"] in ("site loop", "colour classes")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_a_terminal_shows_a_bar_and_ctrl_c_keeps_the_result(tmp_path):
     screen, terminal = os.openpty()
@@ -148,6 +149,7 @@ def run_job(*more, **options):
     return subprocess.run(command, cwd=ROOT, stderr=subprocess.PIPE, check=True, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdout")
 def test_a_table_sent_to_standard_output_adds_to_a_log(tmp_path):
     (log := tmp_path / "log").write_text("earlier\n")

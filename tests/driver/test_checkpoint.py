@@ -108,6 +108,7 @@ def test_a_finished_sweep_extends_with_its_stored_seed(path, in_batches):
     assert same(sweep(checkpoint=path, seed=None, **options), sweep(seed=seed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 40])
 def test_every_layout_resumes_exactly(path, count):
     for name, model in [("bits", ja.lattice((8, 8), 1, 0.1)), ("graph", GRAPH)]:
@@ -139,6 +140,7 @@ def test_a_checkpoint_of_another_run_is_refused_and_left_alone(path, change, mes
     assert path.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_checkpoint_tells_functions_apart_by_what_they_compute(path):
     def weighted(weights):
         return {"observable": lambda s: s[0] @ weights, "num_chains": 40, "checkpoint": path}

@@ -48,10 +48,8 @@ JOBS = {
 }
 
 
-SLOW = {"simulate": pytest.mark.slow, "routes": pytest.mark.slow}
-
-
-@pytest.mark.parametrize("name", [pytest.param(name, marks=SLOW.get(name, ())) for name in JOBS])
+@pytest.mark.slow_except("sweep", "dimod", "matrix")
+@pytest.mark.parametrize("name", JOBS)
 def test_debugging_settings_change_nothing(name):
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"), jax.disable_jit():
         devices._compiled.cache_clear()  # so that the job is traced here
@@ -83,6 +81,7 @@ def live_programs():
     return len(get_backend().live_executables())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "run",
     [
@@ -104,6 +103,7 @@ def test_the_least_recently_used_programs_are_evicted(run, monkeypatch, compilat
     assert not compilations
 
 
+@pytest.mark.slow
 def test_programs_that_only_jax_holds_are_forgotten_after_many_compilations(monkeypatch):
     double = jax.jit(lambda x: 2 * x)
     run = scope.job(lambda size: double(np.zeros(size)))

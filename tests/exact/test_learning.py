@@ -20,6 +20,7 @@ def final_energies(schedule, gammas):
     return ja.exact.gamma_sweep(MODEL, gammas, schedule=schedule, **options).expectation[:, 0]
 
 
+@pytest.mark.slow
 def test_a_learned_schedule_beats_the_best_logarithmic_and_geometric_ones(learned):
     close(final_energies(learned, 1), learned.value, rtol=1e-12)
     first, second = (x.ravel() for x in np.meshgrid(*[np.geomspace(0.01, 100, 40)] * 2))
@@ -38,6 +39,7 @@ def test_a_learned_schedule_beats_the_best_logarithmic_and_geometric_ones(learne
         assert learned.value < best_on_grid - 0.04
 
 
+@pytest.mark.slow
 def test_it_serves_as_a_schedule_after_a_round_trip(learned, tmp_path):
     learned.save(tmp_path / "schedule.npz")
     loaded = ja.load(tmp_path / "schedule.npz")
@@ -54,6 +56,7 @@ def test_it_serves_as_a_schedule_after_a_round_trip(learned, tmp_path):
     close(learned.plot().axes[0].lines[0].get_ydata(), learned.betas, rtol=1e-6)
 
 
+@pytest.mark.slow_except("error-double_well-options1")
 @pytest.mark.parametrize(
     ("objective", "name", "options"),
     [
@@ -70,6 +73,7 @@ def test_other_objectives_are_lowered_and_reported_exactly(objective, name, opti
     assert found.value < 0.995 * min(found.geometric_value, found.logarithmic_value)
 
 
+@pytest.mark.slow
 def test_the_scale_of_the_energy_does_not_matter(learned):
     couplings = dict(zip(map(tuple, MODEL.pairs.tolist()), MODEL.weights * 1e-9, strict=True))
     tiny = ja.exact.best_schedule(ja.ising(MODEL.linear * 1e-9, couplings, order=range(5)), 100)

@@ -26,6 +26,7 @@ CASES = [
 RING = system("ring4")[0]
 
 
+@pytest.mark.slow_except("qubo-gibbs", "potts-metropolis", "landscape-metropolis")
 @pytest.mark.parametrize(("name", "kernel"), CASES)
 def test_matrices_and_moments_equal_the_definition_and_the_simulation(name, kernel):
     model, gammas, steps = MODELS[name](), [0.4, 0.9], 6
@@ -52,6 +53,7 @@ def test_matrices_and_moments_equal_the_definition_and_the_simulation(name, kern
     assert worst_z(simulated, colder.mean, colder.variance) > 8
 
 
+@pytest.mark.slow
 def test_a_chain_given_by_its_matrices_agrees_with_its_simulation():
     def matrix(n, beta):
         leave = jnp.exp(-beta) / jnp.sqrt(n)
@@ -194,6 +196,7 @@ def test_large_systems_are_refused_with_the_limit(shape, compilations):
     assert not compilations
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["gibbs", "metropolis"])
 def test_the_gap_without_a_matrix_equals_the_gap_with_one(kernel):
     model = ja.ising(np.cos(np.arange(9)), np.triu(np.sin(np.arange(81).reshape(9, 9)), 1))

@@ -15,6 +15,7 @@ def stream(lanes):
     return Stream(tuple(np.arange(2 * lanes, dtype=U32).reshape(2, -1)), Clock.at(1))
 
 
+@pytest.mark.slow_except("(64,)", "(8, 8)")
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_a_quench_follows_the_neighbours_exactly(shape):
     # With a small field there are no ties, so a step at β = ∞ is known in advance.
@@ -37,6 +38,7 @@ def test_a_quench_follows_the_neighbours_exactly(shape):
     np.testing.assert_allclose(np.dot(kernel.readout().scales, parts), energies)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [ja.lattice((8, 4, 4), -1.0), ja.lattice((10, 10), 0.7, -0.3)], ids=["3D", "field"]
 )
@@ -83,6 +85,7 @@ def test_chances_below_the_last_bit_keep_their_mean():
     assert abs(rounded.mean() - 0.1) < 4 * np.sqrt(0.09 / 10**5)
 
 
+@pytest.mark.slow
 def test_the_form_for_gpus_follows_the_same_path(monkeypatch):
     options = {"num_chains": 3, "num_steps": 21, "record_at": [3, 11, 21], "seed": 1}
     plain = ja.gamma_sweep(ja.lattice(64), [0.2], **options)
@@ -93,6 +96,7 @@ def test_the_form_for_gpus_follows_the_same_path(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_counts_that_take_two_digits_are_exact(monkeypatch):
     # Only lattices of 2^28 sites need them, which is too large for a test.
     monkeypatch.setattr(BitLattice, "_num_digits", lambda kernel: 2)

@@ -12,6 +12,7 @@ from tests.support import run_python
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="about XLA's CPU code")
 
 
+@pytest.mark.slow_except("False-magnetization-1", "True-energy-64")
 @pytest.mark.parametrize("num_chains", [1, 64])
 @pytest.mark.parametrize(
     ("real", "observable"),
@@ -38,6 +39,7 @@ def test_the_sweep_is_one_kernel_and_never_copies_all_spins(num_chains, real, ob
     assert not [body for body in bodies if re.search(whole + r"copy\(", body)]
 
 
+@pytest.mark.slow
 def test_constants_and_degenerate_models_do_not_abort_the_process():
     output = run_python(
         """

@@ -13,6 +13,7 @@ from tests.exact.plain import SYSTEMS, observables, system
 from tests.support import REFERENCE, worst_z
 
 
+@pytest.mark.slow_except("double_well")
 @pytest.mark.parametrize(
     "name", ["potts3_triangle", "frustrated5_metropolis", "double_well", "triple_well"]
 )
@@ -38,6 +39,14 @@ def test_reference_moments(name):
             assert miss(1.02 * gammas) > 6
 
 
+@pytest.mark.slow_except(
+    "potts-gibbs",
+    "function-gibbs",
+    "table-metropolis",
+    "function-metropolis",
+    "custom-metropolis",
+    "chain-matrix",
+)
 @pytest.mark.parametrize(("name", "kernel"), zoo.CASES)
 def test_every_kernel_follows_the_exact_recursion_and_resumes(name, kernel, tmp_path):
     model, gammas = zoo.model(name), np.array([0.15, 0.3])
@@ -71,6 +80,7 @@ def test_every_kernel_follows_the_exact_recursion_and_resumes(name, kernel, tmp_
         loaded.plot()
 
 
+@pytest.mark.slow
 def test_kuensch_reference_moments_and_a_chain_that_flips_too_rarely():
     table, n = REFERENCE["kuensch"], REFERENCE["kuensch"]["n"][2:6]
     exact = table["mean"][2:6], table["variance"][2:6]
@@ -91,6 +101,7 @@ def test_kuensch_reference_moments_and_a_chain_that_flips_too_rarely():
     assert worst_z(ja.gamma_sweep(slow, **options), *exact) > 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "kernel"), [("polynomial", "gibbs"), ("lattice", "metropolis")])
 def test_the_magnetization_is_kept_count_of(name, kernel):
     options = {"num_steps": 30, "record_at": [1, 30], "kernel": kernel, "n0": 2}
@@ -100,6 +111,7 @@ def test_the_magnetization_is_kept_count_of(name, kernel):
     assert worst_z(result, exact.mean, exact.variance) < 4
 
 
+@pytest.mark.slow
 def test_metropolis_on_a_lattice_gives_kaufmans_energy():
     table = REFERENCE["lattices"]
     result = ja.sample(
@@ -115,6 +127,7 @@ def test_metropolis_on_a_lattice_gives_kaufmans_energy():
     assert abs(misses[1]) > 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["gibbs", "metropolis"])
 def test_small_differences_count_beside_a_huge_penalty(kernel):
     model = ja.potts({}, 3, [[1e9 + 0.123, 0.0, 0.5]])

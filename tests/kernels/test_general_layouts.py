@@ -47,6 +47,7 @@ def counted_energy(kernel, parts):
     return offset + sum(s * np.asarray(p, float) for s, p in zip(scales, parts, strict=True))
 
 
+@pytest.mark.slow_except("potts of 10-gibbs")
 @pytest.mark.parametrize(
     ("name", "transition"),
     [
@@ -114,6 +115,7 @@ def test_mapping_over_the_last_axis_agrees_with_vmap(function):
     np.testing.assert_allclose(jax.jit(map_chains)(traced, states), expected, 1e-5, strict=False)
 
 
+@pytest.mark.slow_except("landscape-metropolis")
 @pytest.mark.parametrize(
     ("name", "kernel"),
     [
@@ -143,6 +145,7 @@ def test_anneal_under_jit_and_vmap_closed_over_or_as_an_argument(name, kernel):
     np.testing.assert_allclose(chains.average, energies.mean(1), 1e-5, 1e-5)
 
 
+@pytest.mark.slow
 def test_new_weights_compile_nothing(compilations):
     def run(scale):
         potts = ja.potts({edge: scale * w for edge, w in STAR.items()}, 3)

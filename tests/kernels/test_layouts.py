@@ -54,6 +54,7 @@ def reference_z(name, section, observable, coldness=1.0):
     return worst_z(result, *(np.array(values)[:, kept] for values in exact))
 
 
+@pytest.mark.slow_except("SiteLoop", "ColourClasses", "DensePanels")
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_moments_are_exact_and_a_cold_kernel_fails(use, layout):
     use(layout)
@@ -62,6 +63,9 @@ def test_moments_are_exact_and_a_cold_kernel_fails(use, layout):
     assert reference_z("ring4_checkerboard", "moments_fixed_start", "magnetisation") < 4
 
 
+@pytest.mark.slow_except(
+    "moments-frustrated5", "moments-ring4_checkerboard", "moments_fixed_start-ring4_checkerboard"
+)
 @pytest.mark.parametrize("name", ["ferro2", "ring4", "ring4_checkerboard", "frustrated5"])
 @pytest.mark.parametrize("section", ["moments", "moments_fixed_start"])
 def test_the_chosen_kernel_matches_every_reference_system(name, section):
@@ -83,6 +87,7 @@ def kaufman_z(side, betas, num_chains, num_steps, coldness=1.0):
     return np.abs(result.mean - side**2 * np.array(exact)) / result.error
 
 
+@pytest.mark.slow_except("FlipLoop")
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_lattice_energy_is_kaufmans_also_where_flips_are_rare(use, layout):
     use(layout)
@@ -90,6 +95,7 @@ def test_lattice_energy_is_kaufmans_also_where_flips_are_rare(use, layout):
     assert kaufman_z(8, [0.4, 1.5], 64, 2500, TOO_COLD)[0] > 8
 
 
+@pytest.mark.slow_except("16")
 @pytest.mark.parametrize("side", [15, 16, 64])
 def test_the_chosen_lattice_kernel_is_kaufmans_and_a_cold_one_fails(side):
     run = side, [0.2, 0.5, 1.0, 1.5], 64, 6_000_000 // side**2
@@ -103,6 +109,7 @@ def hub_graph(weight):
     return {edge: weight(rng) for edge in [*edges, *((0, v) for v in range(1, 37)), (40, 40)]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -124,6 +131,7 @@ def test_layouts_follow_one_path_and_count_its_energy_exactly(use, model):
         np.testing.assert_array_equal(path, paths[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("layout", "size"), [(ColourClasses, 700), (DensePanels, 7)])
 @pytest.mark.parametrize("weight", [31, 2**31 + 1, np.pi * 1e100])
 def test_extremes_do_not_overflow_the_layouts_for_gpus(use, layout, size, weight):
@@ -135,6 +143,7 @@ def test_extremes_do_not_overflow_the_layouts_for_gpus(use, layout, size, weight
     assert (result.states == 1).all((1, 2)).tolist() == [False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("coupling", [1e-29, 1e29])
 def test_extremes_do_not_overflow_the_bit_sliced_lattice(coupling):
     model = ja.lattice(64, coupling)
@@ -144,6 +153,7 @@ def test_extremes_do_not_overflow_the_bit_sliced_lattice(coupling):
     assert (result.states == 1).all((1, 2)).tolist() == [False, True]
 
 
+@pytest.mark.slow
 def test_real_weights_give_the_gibbs_measure_site_by_site():
     rng = np.random.default_rng(1)
     model = ja.qubo(rng.normal(size=(9, 9)))
@@ -152,6 +162,7 @@ def test_real_weights_give_the_gibbs_measure_site_by_site():
     assert np.abs((result.mean - gibbs_mean(model, 0.714, lambda x: x)) / result.error).max() > 6
 
 
+@pytest.mark.slow_except("graph")
 @pytest.mark.parametrize("model", [ja.lattice((3, 3)), ja.lattice((8, 8))], ids=["graph", "bits"])
 def test_chains_are_independent_within_and_across_temperatures(model):
     result = ja.sample(model, [0.3, 0.3], num_chains=4096, num_steps=100, seed=5)

@@ -29,6 +29,7 @@ def three_sweeps(kernel, keys):
     return kernel.read(block), kernel.measure(block)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("loop", "as_matrix", "lanes"),
     [(SiteLoop, False, 32), (FlipLoop, False, 1), (FlipLoop, True, 1)],

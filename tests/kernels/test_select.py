@@ -45,6 +45,7 @@ def test_error_bars_count_groups_and_not_chains():
     assert not np.isin(means[:, 0], lone[:, 0]).any()
 
 
+@pytest.mark.slow
 @BOTH
 def test_it_runs_under_vmap(kernel):
     def average(key):
@@ -71,6 +72,7 @@ def test_it_resumes(kernel, tmp_path, ctrl_c, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_it_gives_the_same_numbers_on_four_devices_and_on_the_default_one():
     code = """
 import jax

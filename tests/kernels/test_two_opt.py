@@ -64,11 +64,13 @@ def test_the_start_is_uniform():
     assert chance_of_the_counts(TwoOpt, 0.0, 0) > 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "too_cold"), [(WithoutHastings, 1.0), (TwoOpt, 1.15)])
 def test_a_wrong_kernel_is_rejected(kind, too_cold):
     assert chance_of_the_counts(kind, 2.0, 150, too_cold, np.arange(6)) < 1e-9
 
 
+@pytest.mark.slow
 def test_sample_gives_the_exact_mean_length_at_any_scale():
     lengths = ja.tour(coordinates=POINTS[:10]).energy(every_tour(10))
     betas = np.array([0, 2.0, 6.0])
@@ -80,6 +82,7 @@ def test_sample_gives_the_exact_mean_length_at_any_scale():
         assert result.error.max() < 3e-3 * scale
 
 
+@pytest.mark.slow
 def test_a_path_depends_on_neither_the_block_nor_the_device_nor_the_listing():
     model = ja.tour(coordinates=POINTS)
     kernel, start = TwoOpt("energy", True, road_map_of(model)), np.arange(40)
@@ -94,6 +97,7 @@ def test_a_path_depends_on_neither_the_block_nor_the_device_nor_the_listing():
         assert np.array_equal(other[1], lengths[2:])
 
 
+@pytest.mark.slow
 def test_computed_distances_give_the_path_of_the_table(monkeypatch):
     points = (POINTS * 1000).round() + 1e9  # where float32 has steps of 64
     model = ja.tour(coordinates=points, metric="CEIL_2D")

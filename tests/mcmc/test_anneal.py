@@ -16,6 +16,7 @@ KEY = jax.random.key(0)
 RING = reference_ising("ring4")
 
 
+@pytest.mark.slow_except("False")
 @pytest.mark.parametrize("own_schedule", [False, True])
 def test_a_users_own_vmap_gives_the_exact_moments(own_schedule):
     exact = REFERENCE["systems"]["ring4"]["moments"]
@@ -40,6 +41,7 @@ def test_a_users_own_vmap_gives_the_exact_moments(own_schedule):
     assert z(1.02 * gammas) > 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(3, 5), (8, 8)])
 def test_vmap_over_anything_equals_a_loop(shape):
     rng = np.random.default_rng(0)
@@ -66,6 +68,7 @@ def test_vmap_over_anything_equals_a_loop(shape):
         np.testing.assert_allclose(result.average[m, w, c], one.average, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_averages_are_those_of_the_recorded_states_without_the_start():
     model = ja.qubo(np.random.default_rng(0).normal(size=(6, 6)), offset=3)
     schedule = ja.schedules.from_temperature(optax.exponential_decay(3.0, 10, 0.5))
@@ -84,6 +87,7 @@ def test_averages_are_those_of_the_recorded_states_without_the_start():
         np.testing.assert_array_equal(run.state, run.states[-1])
 
 
+@pytest.mark.slow
 def test_the_clock_and_the_schedule_run_on_past_two_to_the_32():
     model, start = ja.ising([1.0], None), 2**32 - 2000
     schedule = PerChain.of(ja.schedules.linear(0, 1, 2**33))
@@ -111,6 +115,7 @@ def test_new_keys_gammas_lengths_and_weights_compile_nothing(compilations):
     assert not compilations
 
 
+@pytest.mark.slow
 def test_no_steps_keep_the_start_and_a_bad_beta_spoils_the_average():
     run = ja.anneal(
         jax.random.PRNGKey(0), RING, ja.schedules.constant(1), 0, initial_state=[1, -1, 1, 1]
@@ -140,6 +145,7 @@ def test_bad_arguments_are_named(change, error, message):
         ja.anneal(**arguments | change)
 
 
+@pytest.mark.slow
 def test_the_package_leaves_jax_alone_and_gives_the_same_bits_in_64_bit_mode():
     code = """
 import jax, numpy as np

@@ -72,6 +72,7 @@ def test_potts_from_a_sparse_matrix_with_a_pinned_order():
     ).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "kernel", "energy"),
     [
@@ -87,6 +88,7 @@ def test_models_with_nothing_to_change(model, kernel, energy):
     assert ja.sample(model, 1, kernel=kernel, **FEW).mean == energy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e-40, 1e40])
 def test_the_scale_of_a_landscape_does_not_matter(scale):
     def states(scale):
@@ -144,6 +146,7 @@ class Point:
     mirrored: jax.Array
 
 
+@pytest.mark.slow
 def test_a_custom_chain_on_a_pytree_with_forbidden_states(tmp_path):
     def propose(key, point):
         return Point(point.place + 2 * jax.random.normal(key, (2,)), ~point.mirrored)
@@ -175,6 +178,7 @@ def test_a_custom_chain_on_a_pytree_with_forbidden_states(tmp_path):
     assert storage.digest(run(99, checkpoint=tmp_path / "run.npz")) == storage.digest(run(99))
 
 
+@pytest.mark.slow
 def test_a_checkpoint_knows_its_energy_function_in_a_new_process(tmp_path):
     source = "ja.discrete(lambda x: jnp.{}(x @ np.linspace(0, {}, 30)), [3] * 30)"
 
@@ -194,6 +198,7 @@ def test_a_checkpoint_knows_its_energy_function_in_a_new_process(tmp_path):
             ja.gamma_sweep(other, 1, **options)
 
 
+@pytest.mark.slow
 def test_n_can_index_and_does_not_overflow():
     pair = jnp.array([np.eye(2), np.eye(2)[::-1]])
     assert ja.markov_chain(lambda n: pair[n % 2]).matrix(2**24 + 1).tolist() == pair[1].tolist()
@@ -201,6 +206,7 @@ def test_n_can_index_and_does_not_overflow():
     assert rare.matrix(np.int32(10**5))[0, 1] == pytest.approx(1e-10, rel=1e-5, abs=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "message"),
     [

@@ -95,6 +95,7 @@ def test_tours_with_no_choice(size, length):
     assert chain.average == length
 
 
+@pytest.mark.slow
 def test_anneal_under_vmap_with_a_function_of_the_tour():
     model = ja.tour(coordinates=RECTANGLE)
 
@@ -107,6 +108,7 @@ def test_anneal_under_vmap_with_a_function_of_the_tour():
     assert ((chains.average >= 14) & (chains.average < 15)).all()
 
 
+@pytest.mark.slow
 def test_a_sweep_resumes_saves_and_compiles_once(tmp_path, compilations):
     model = ja.tour(coordinates=POINTS, labels=range(1, 13))
     options = {"num_chains": 16, "seed": 3}

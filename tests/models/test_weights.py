@@ -25,6 +25,7 @@ def mean_energies(model):
     return ja.estimators.moments(jax.vmap(one)(KEYS))
 
 
+@pytest.mark.slow_except("qubo")
 @pytest.mark.parametrize("name", ["qubo", "potts", "polynomial", "terms"])
 def test_a_stack_of_weights_of_any_kind_samples_exactly(name):
     model = zoo.model(name)

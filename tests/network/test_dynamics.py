@@ -19,6 +19,7 @@ def simulate(network, start, times, **options):
     return nw.simulate(network, start, padded, **options)
 
 
+@pytest.mark.slow_except("example2_alone")
 @pytest.mark.parametrize("name", NETWORKS)
 def test_reference_trajectories(name):
     for known in NETWORKS[name]["trajectories"]:
@@ -30,6 +31,7 @@ def test_reference_trajectories(name):
         assert run.rates.dtype == run.lyapunov.dtype == np.float64
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "directions"),
     [("example2", [1, -1]), ("example3", [1, -1, 1]), ("chain4", [1, -1, 1, -1])],
@@ -55,6 +57,7 @@ def test_log_utility_from_zero(gain):
     np.testing.assert_allclose(run.lyapunov_rate[1:], rise, rtol=1e-4, atol=1e-10 * gain)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("coefficient", [0, 1e-20])
 def test_flows_far_below_their_optimum_or_without_one(coefficient):
     times, cost = np.geomspace(1e-12, 1e3, POINTS), nw.power_cost(2, coefficient)
@@ -65,6 +68,7 @@ def test_flows_far_below_their_optimum_or_without_one(coefficient):
         np.testing.assert_allclose(run.rates, np.tile(exact[:, None], 8), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_resting_flow_wakes_when_the_price_falls():
     # Flow 0 falls as 1 + 3 exp(−t), and flow 1 rests at zero until that price is down to 2.
     network = nw.Network([[0], [0]], nw.linear_utility([1, 2]))
@@ -78,6 +82,7 @@ def test_a_resting_flow_wakes_when_the_price_falls():
     )
 
 
+@pytest.mark.slow
 def test_a_fast_flow_hits_zero_late():
     # Flow 0 keeps the load at 1 until, at t = 1e9, flow 1 has taken all of it.
     network = nw.Network([[0], [0]], nw.linear_utility([1, 2]), gain=[1e6, 1e-9])
@@ -85,6 +90,7 @@ def test_a_fast_flow_hits_zero_late():
     np.testing.assert_allclose(run.rates[:3], [[0.5, 0.5], [0, 2 - np.exp(-1)], [0, 2]], rtol=1e-6)
 
 
+@pytest.mark.slow
 @given(
     seed=st.integers(0, 10**6),
     alphas=st.sampled_from([[0], [0.2], [1], [4], [0, 0.5, 1, 2]]),
@@ -119,6 +125,7 @@ def overloaded(**options):
     return simulate(network, [2, 4], [0, 1e-12, 100], max_steps=500, **options)
 
 
+@pytest.mark.slow
 def test_an_overload_is_shed_at_once_in_proportion_to_the_gains():
     run = overloaded()
     assert (run.lyapunov[0], run.prices[0, 0]) == (-np.inf, np.inf)
@@ -126,6 +133,7 @@ def test_an_overload_is_shed_at_once_in_proportion_to_the_gains():
     assert np.isfinite(run.lyapunov[1:]).all()
 
 
+@pytest.mark.slow
 def test_a_sparse_stiff_network_agrees_with_scipy():
     rng = np.random.default_rng(0)
     routes = random_routes(rng, 330, 100)
@@ -145,6 +153,7 @@ def test_a_sparse_stiff_network_agrees_with_scipy():
     np.testing.assert_allclose(run.rates, exact.y.T, rtol=3e-6)
 
 
+@pytest.mark.slow
 def test_batches_by_leading_axes_and_by_vmap():
     network, times = reference_network("example2_alone"), np.array([0, 0.01, 1, 10])
     gains, starts = np.array([[0.001], [1], [1000]]), np.array([[[0.0]], [[3.0]]])
@@ -169,6 +178,7 @@ def test_batches_by_leading_axes_and_by_vmap():
         jax.jit(one)(1.0, 1.0)
 
 
+@pytest.mark.slow
 def test_flows_join_leave_and_return(compilations):
     network = nw.Network({"a": ["link"], "b": ["link"]}, nw.log_utility([1, 2]))
     times = [0, 99, 100, 199, 200, 200.5, 299, 400]
@@ -207,6 +217,7 @@ def test_new_gains_starts_and_times_compile_nothing(compilations):
     assert not compilations
 
 
+@pytest.mark.slow
 def test_running_out_of_steps_is_an_error():
     with pytest.raises(RuntimeError, match="did not reach t = 100 in 500 steps"):
         overloaded(tolerance=1e-13)

@@ -14,6 +14,7 @@ from jaxanneal.network.routing import Routing
 from tests.network.helpers import NETWORKS, kinked, kkt_residual, random_routes, reference_network
 
 
+@pytest.mark.slow_except("example1", "example2")
 @pytest.mark.parametrize("name", NETWORKS)
 def test_reference_optimum(name):
     best, known = nw.optimum(reference_network(name)), NETWORKS[name]
@@ -27,6 +28,7 @@ def test_reference_optimum(name):
     np.testing.assert_array_equal(nw.optimum(nw.example(name)).rates, best.rates)
 
 
+@pytest.mark.slow
 @given(
     seed=st.integers(0, 10**6),
     alphas=st.sampled_from([[0], [0.1], [1], [3], [0, 0.5, 1, 2]]),
@@ -67,6 +69,7 @@ def test_rates_in_bits_per_second_under_a_barrier():
         assert best.rates[0] == pytest.approx(capacity * (3 - 5**0.5) / 2, rel=1e-8)
 
 
+@pytest.mark.slow
 def test_own_functions_with_parameters_on_a_sparse_network():
     rng = np.random.default_rng(0)
     routes = random_routes(rng, 600, 60)
@@ -82,6 +85,7 @@ def test_own_functions_with_parameters_on_a_sparse_network():
     assert residual < 2e-9
 
 
+@pytest.mark.slow
 def test_a_changed_global_is_not_served_stale_code():
     weight = [1.0]
 
@@ -93,6 +97,7 @@ def test_a_changed_global_is_not_served_stale_code():
     assert nw.optimum(nw.Network([[0]], utility)).rates == pytest.approx([2])
 
 
+@pytest.mark.slow
 def test_a_million_flows():
     flows, links = 10**6, 10**4
     rng = np.random.default_rng(0)
@@ -105,6 +110,7 @@ def test_a_million_flows():
     assert "999,980 more" in str(best)
 
 
+@pytest.mark.slow
 def test_without_leaves_flows_out():
     best = nw.optimum(reference_network("example2"), without=[0])
     assert best.rates.tolist() == [0, pytest.approx(2**0.5)]
@@ -127,11 +133,13 @@ def test_an_unbounded_problem_names_its_flow(utility, cost):
         nw.optimum(nw.Network({"paid": [0], "free": [1]}, utility, cost))
 
 
+@pytest.mark.slow
 def test_a_run_that_does_not_converge_is_an_error():
     with pytest.raises(RuntimeError, match=r"flow 'a'.*kinks"):
         nw.optimum(nw.Network({"a": [0]}, kinked))
 
 
+@pytest.mark.slow
 def test_new_weights_compile_nothing(compilations):
     nw.optimum(nw.Network([[0], [0]], nw.log_utility([1, 2])))
     compilations.clear()
@@ -141,6 +149,7 @@ def test_new_weights_compile_nothing(compilations):
     assert not compilations
 
 
+@pytest.mark.slow
 def test_maximize_prices_every_choice_of_routes_under_jit_and_vmap():
     candidates, weights = np.array([[0, 1], [1, 2], [0, 2]]), [1, 2, 5]
     problem = nw.Network([[0], [1], [2]], nw.log_utility(weights), nw.mm1_cost([2, 3, 4])).problem

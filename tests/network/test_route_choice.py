@@ -82,6 +82,7 @@ def test_a_tie_in_float32_is_settled_in_float64():
     assert not jax.enable_x64.value
 
 
+@pytest.mark.slow
 def test_annealing_finds_the_best_of_too_many_choices():
     model, value = parallel_links()
     every = np.arange(2**18)[:, None] >> np.arange(19) & 1
@@ -94,6 +95,7 @@ def test_annealing_finds_the_best_of_too_many_choices():
     assert value(every[0]) < alone < best - 1e-6, "single moves would pass without annealing"
 
 
+@pytest.mark.slow
 def test_two_flows_swap_where_neither_gains_alone():
     model, value = parallel_links()
     starts = np.random.default_rng(0).integers(0, model.sizes, (5, 19))
@@ -104,6 +106,7 @@ def test_two_flows_swap_where_neither_gains_alone():
     assert (value(freed) + 1e-12 >= value(freed[:, None, None] ^ flips ^ flips[:, None]).T).all()
 
 
+@pytest.mark.slow
 def test_chains_in_float32_see_the_energy():
     model, value = parallel_links()
     states = np.random.default_rng(0).integers(0, model.sizes, (8, 19))
@@ -141,6 +144,7 @@ def test_a_failed_search_is_made_again_by_other_methods(monkeypatch):
     assert tried == ["prices", "interior point"]
 
 
+@pytest.mark.slow
 def test_a_value_that_has_not_converged_is_never_an_energy():
     model = nw.RouteModel({"a": [[0], [0]]}, kinked)
     with pytest.raises(RuntimeError, match=r"flow 'a'.*kinks"):

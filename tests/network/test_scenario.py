@@ -82,6 +82,7 @@ def test_bad_files_name_the_cause(tmp_path, content, message):
         nw.read(path)
 
 
+@pytest.mark.slow
 def test_the_figure_shows_each_phase_and_keeps_names_as_text(path, tmp_path):
     run = nw.read(path).simulate()
     rates, lyapunov, plane = run.plot(tmp_path / "figure.png").axes
@@ -96,6 +97,7 @@ def test_the_figure_shows_each_phase_and_keeps_names_as_text(path, tmp_path):
     assert run.rates[-1] == pytest.approx([0.5, 0], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_saved_trajectory_holds_what_repeats_it(path, tmp_path):
     run = nw.read(path).simulate()
     run.save(tmp_path / "run.npz")
@@ -113,6 +115,7 @@ def test_a_saved_trajectory_holds_what_repeats_it(path, tmp_path):
     np.testing.assert_array_equal(again.rates, run.rates)
 
 
+@pytest.mark.slow
 def test_a_saved_function_leaves_its_results_and_its_name(tmp_path):
     nw.optimum(nw.Network([[0]], lambda x: 4.0 * jnp.log(x))).save(tmp_path / "best.npz")
     loaded = ja.load(tmp_path / "best.npz")

@@ -53,6 +53,7 @@ def test_it_says_which_limit_stopped_it(epsilon, budget, reason):
     assert budget or (result.state, result.best_state, result.energy) == (2, 2, 3)
 
 
+@pytest.mark.slow
 def test_the_law_of_the_last_state_on_the_double_well():
     def run(known, chains, colder=1.0):
         t0, epsilon = known["T0"] / colder, known["epsilon"] / colder
@@ -77,6 +78,7 @@ def test_the_law_of_agents_with_two_actions():
         assert miss(result.state.sum(1), run["law"]) < 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["glass", "potts", "function", "custom"])
 def test_the_best_is_the_lowest_state_of_the_path(name):
     model = GLASS if name == "glass" else zoo.model(name)
@@ -91,6 +93,7 @@ def test_the_best_is_the_lowest_state_of_the_path(name):
     assert (result.best_energy < result.energy).any()
 
 
+@pytest.mark.slow
 def test_energies_that_float32_cannot_tell_apart():
     model = ja.qubo({(0, 0): -16777217, (1, 1): -16777216, (0, 1): 4e7})
     result = ja.algorithm1(model, 1e9, 0, max_steps=200, num_chains=40, seed=1)

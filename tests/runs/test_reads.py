@@ -83,6 +83,7 @@ def test_sweeps_in_order_have_the_exact_law_and_wrong_rules_do_not(draw, metropo
         assert worst_z(states, exact_law(betas, True, free_chance=1)) > 6
 
 
+@pytest.mark.slow_except("flip loop, lists-Metropolis")
 @pytest.mark.parametrize("metropolis", [True, False], ids=["Metropolis", "Gibbs"])
 def test_random_order_has_the_exact_law(draw, metropolis):
     states = draw(H, J, custom([0.3]), [-1] * 4, metropolis=metropolis, random_order=True)
@@ -97,6 +98,7 @@ def ring_z(draw):
     return abs(energies.mean() + 2.1454) / (energies.std() / np.sqrt(len(energies)))
 
 
+@pytest.mark.slow_except("site loop")
 def test_ties_do_not_trap_a_fixed_order(draw):
     assert ring_z(draw) < 4
     uniform = np.full(16, 1 / 16)
@@ -105,6 +107,7 @@ def test_ties_do_not_trap_a_fixed_order(draw):
     assert worst_z(draw(H, J, custom([1.0])._replace(num_rungs=0)), uniform) < 4
 
 
+@pytest.mark.slow
 def test_a_rule_that_takes_every_free_flip_is_rejected(draw, monkeypatch):
     monkeypatch.setattr(rules.Metropolis, "free_chance", lambda rule: 1.0)
     # JAX keeps what it traced for a function, so the wrong rule needs new ones.
@@ -119,6 +122,7 @@ def glass(size, num_edges, weight, build=lambda J: ja.ising(None, J)):
     return build({**couplings, **{(i, i): weight(rng) for i in range(size)}})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -138,6 +142,7 @@ def test_a_read_depends_on_neither_the_loop_nor_the_chunks(model, monkeypatch):
     np.testing.assert_array_equal(reads.anneal_reads(model, ladder, 32, 5).states, many)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("random_order", [False, True])
 def test_threads_and_64_bit_mode_give_the_same_reads(monkeypatch, random_order):
     model, ladder = glass(30, 90, lambda rng: rng.integers(1, 9)), custom([0.01], 50)
@@ -149,6 +154,7 @@ def test_threads_and_64_bit_mode_give_the_same_reads(monkeypatch, random_order):
             np.testing.assert_array_equal(result.states, expected[:count])
 
 
+@pytest.mark.slow
 def test_several_devices_give_the_same_reads():
     code = (
         "import jax, jaxanneal as ja; jax.config.update('jax_num_cpu_devices', 3)\n"
@@ -161,6 +167,7 @@ def test_several_devices_give_the_same_reads():
     assert run_python(code).strip() == str(expected.tolist())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [5, 40], ids=["panels", "colour classes"])
 def test_an_accelerators_kernels_anneal_too(monkeypatch, size):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")

@@ -31,6 +31,7 @@ def test_the_mean_overlap(model, kernel, replicas):
     assert result.states.shape == (2, 2048, replicas, model.num_sites)
 
 
+@pytest.mark.slow
 def test_a_function_receives_independent_copies():
     def squared_overlap(pair):
         return (pair[0] @ pair[1] / 5) ** 2
@@ -60,6 +61,7 @@ def test_each_replica_anneals_like_one_chain_and_resumes(tmp_path):
     assert "in 2 replicas" in str(ja.load(path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [GLASS, zoo.model("table")], ids=str)
 def test_the_overlap_of_one_chain_under_jit(model):
     def run(model):

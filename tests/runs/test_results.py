@@ -65,6 +65,7 @@ def test_the_tail_supremum_falls_only_under_the_strong_law(result):
     assert "median of 256 chains" in legend(result.plot_paths())
 
 
+@pytest.mark.slow
 def test_a_function_keeps_its_limit_and_its_exact_curve_in_a_file(tmp_path):
     def magnetization(spins):  # not the built-in of that name
         return jnp.stack([jnp.abs(spins.mean()), spins[0]])

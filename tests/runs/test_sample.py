@@ -92,6 +92,7 @@ def test_free_spins_take_every_state_equally_often():
     assert np.abs(counts - 1000).max() < 4 * np.sqrt(875)
 
 
+@pytest.mark.slow
 def test_energies_beyond_float32_are_told_apart():
     model = ja.qubo({(0, 0): -16777217, (1, 1): -16777216, (0, 1): 4e7})
     result = ja.sample(model, 1, num_chains=64, num_steps=1, seed=1)
@@ -99,6 +100,7 @@ def test_energies_beyond_float32_are_told_apart():
     assert not jax.config.jax_enable_x64
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("num_chains", [1, 40])
 @pytest.mark.parametrize("weight", [1, 127, 40_000, 2**31 + 1, np.pi * 1e100, np.pi * 1e-100])
 def test_extreme_betas_weights_and_degrees_neither_overflow_nor_give_nan(weight, num_chains):
@@ -120,6 +122,7 @@ def test_a_jax_key_is_refused_as_a_seed():
         ja.sample(ja.lattice(3), 1, num_chains=2, num_steps=1, seed=jax.random.key(0))
 
 
+@pytest.mark.slow
 def test_a_statistic_gets_its_beta_and_never_all_of_them():
     betas = np.array([0.1, 0.2, 0.3])
     run = ja.sample(ja.lattice(3), betas, num_chains=64, num_steps=99, observable="state", seed=1)

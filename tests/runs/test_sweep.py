@@ -55,6 +55,7 @@ def test_frozen_chains_are_unresolved_and_not_zero_plus_minus_zero():
     assert any("unresolved" in text.get_text() for text in result.plot().legends[0].get_texts())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["offset", "pinned spin", "function"])
 def test_a_variance_of_1e_minus_12_of_the_squared_mean_is_kept(kind):
     couplings, big = {(0, 1): np.pi / 3, (1, 2): -np.e / 3}, 1e7 + 0.1
@@ -86,6 +87,7 @@ def test_the_scale_of_the_weights_changes_nothing(scale):
     np.testing.assert_allclose(scaled.variance_error / scale**2, plain.variance_error)
 
 
+@pytest.mark.slow
 def test_a_schedule_replaces_the_logarithm():
     custom = sweep(schedule=lambda gamma, n: gamma * jnp.log(n + 3))
     np.testing.assert_array_equal(custom.mean, sweep(n0=3).mean)
@@ -96,6 +98,7 @@ def test_a_schedule_replaces_the_logarithm():
         sweep(observable=lambda s: jnp.log(s[0] * 1.0))
 
 
+@pytest.mark.slow
 def test_a_function_is_read_afresh_at_each_call():
     factor = 1.0
 
@@ -107,6 +110,7 @@ def test_a_function_is_read_afresh_at_each_call():
     np.testing.assert_allclose(sweep(observable=observable).mean, 2 * first.mean)
 
 
+@pytest.mark.slow
 def test_chunks_and_record_points_do_not_change_the_numbers(monkeypatch):
     options = {"observable": lambda s: jnp.sin(s @ jnp.arange(4.0)), "num_chains": 300}
     whole = sweep(**options)
@@ -137,6 +141,7 @@ def test_all_64_bits_of_a_seed_count_and_a_fresh_seed_is_recorded():
     np.testing.assert_array_equal(sweep(seed=fresh.seed).mean, fresh.mean)
 
 
+@pytest.mark.slow
 def test_string_labels_give_the_same_numbers_in_a_new_process(monkeypatch):
     code = """
 import jaxanneal as ja
@@ -151,6 +156,7 @@ print(ja.sample(model, 0.01, num_chains=16, num_steps=5, seed=2**31).states.toli
     assert len(set(outputs[0].split("], ["))) == 16
 
 
+@pytest.mark.slow
 def test_default_gammas_cover_each_law_and_the_change_of_regime():
     result = sweep(gammas=None, num_steps=2000)
     assert ja.constants(RING).law(result.gammas[0]) == "strong law"
@@ -162,6 +168,7 @@ def test_default_gammas_cover_each_law_and_the_change_of_regime():
     assert all(law in str(result) and law in legend for law in result.laws)
 
 
+@pytest.mark.slow
 def test_a_ring_of_200000_spins_needs_no_dense_matrix():
     size = 200_000
     ends = np.arange(size), (np.arange(size) + 1) % size

@@ -22,6 +22,7 @@ def published():
     return [pytest.param(row, id=row["file"] + row["instance"]) for row in wanted]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row", published())
 def test_the_best_known_value_is_reached(row):
     path, value, options = DATA / row["file"], float(row["best_known"]), {}
@@ -34,6 +35,7 @@ def test_the_best_known_value_is_reached(row):
     assert result.objective == model.objective(result.state) == pytest.approx(value, rel=1e-15)
 
 
+@pytest.mark.slow
 def test_g81_reaches_14000():
     model = ja.read(DATA / "gset" / "G81")
     result = ja.solve(model, target=14000, num_sweeps=10_000, seed=0)

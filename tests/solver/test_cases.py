@@ -128,6 +128,7 @@ answer = str([result.states.tolist(), result.history_sweeps.tolist()])
 """
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_in_a_new_process_on_other_devices():
     here = {}
     exec(SEEDED_RUN, here)
@@ -167,6 +168,7 @@ def test_ctrl_c_returns_the_best_so_far(monkeypatch):
     assert result.num_sweeps < 100
 
 
+@pytest.mark.slow
 def test_a_long_ring_stays_sparse():
     size = 200_000
     ring = ja.ising(None, {(site, (site + 1) % size): -1 for site in range(size)})

@@ -34,6 +34,7 @@ def numbers(result):
     return [array.tolist() for array in arrays], result.num_sweeps, result.stop_reason
 
 
+@pytest.mark.slow_except("sparse")
 @pytest.mark.parametrize("name", RUNS)
 def test_a_broken_run_ends_as_an_unbroken_one(name, tmp_path, interrupt_often):
     model, options = RUNS[name]

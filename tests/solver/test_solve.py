@@ -22,6 +22,7 @@ def test_it_stops_by_itself_at_a_planted_optimum():
     assert (result.energy, result.stop_reason, result.optimal) == (least, "converged", False)
 
 
+@pytest.mark.slow
 def test_merging_solves_a_torus_that_single_chains_do_not(monkeypatch):
     model, least = planted(60)
     assert ja.solve(model, num_sweeps=6000, target=least, seed=0).energy == least
@@ -74,6 +75,7 @@ def test_parts_at_very_different_scales_are_both_solved():
     assert result.energy == 1e7 * least + weak_least
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("penalty", [300, 1e8])
 def test_penalties_are_softened_until_costs_count(penalty, monkeypatch):
     model, least = assignment(np.random.default_rng(0).integers(1, 100, (11, 11)), penalty)
@@ -83,6 +85,7 @@ def test_penalties_are_softened_until_costs_count(penalty, monkeypatch):
     assert penalty < 1e8 or ja.solve(model, **options).energy > least
 
 
+@pytest.mark.slow
 @scope.job
 def test_bifurcation_finds_a_pattern_hidden_in_dense_noise():
     rng = np.random.default_rng(0)
@@ -146,6 +149,7 @@ def test_a_slow_feasible_cannot_overrun_the_limit(clock):
     assert ja.solve(glass(200), time_limit=2, feasible=slowly, seed=0).seconds <= 2.2
 
 
+@pytest.mark.slow
 def test_the_accelerators_kernels_search_too(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(SearchSpace, "lanes", 64)
@@ -242,6 +246,7 @@ def test_a_potts_model_with_a_planted_colouring():
     assert not (edges & (result.state[:, None] == result.state)).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [2.0**-700, 2.0**700])
 def test_other_models_at_any_scale(scale):
     edges = np.triu(np.random.default_rng(0).random((90, 90)) < 0.12, 1)
@@ -261,6 +266,7 @@ def test_a_short_tour_is_listed(size, compilations):
     assert not compilations
 
 
+@pytest.mark.slow
 def test_a_function_of_integers():
     rows = np.arange(8)
 
@@ -286,6 +292,7 @@ def test_a_landscape_is_listed_or_walked():
         )
 
 
+@pytest.mark.slow
 def test_a_proposal_on_a_pytree():
     def propose(key, state):
         steps = jax.random.randint(key, (2,), -1, 2)
@@ -299,6 +306,7 @@ def test_a_proposal_on_a_pytree():
     assert (result.state, result.energy) == ({"a": 17, "b": -5}, 0)
 
 
+@pytest.mark.slow
 def test_a_long_tour_starts_from_a_fair_one():
     # The shortest tour of n uniform points in the unit square is about 0.72 √n long.
     model = ja.tour(coordinates=np.random.default_rng(0).random((5000, 2)))
@@ -352,6 +360,7 @@ def test_other_bad_input():
         ja.solve(model_m(), feasible=lambda state: state > 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["gibbs", "metropolis"])
 def test_a_named_kernel_is_used_by_solve_and_algorithm1(kernel):
     model = ja.lattice((5, 5), field=0.25)

@@ -90,6 +90,7 @@ def test_a_sample_is_drawn_against_the_exact_curve_and_unmixed_points_are_marked
         sample.plot(exact=[1, 2, 3])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("num_chains", [None, 4])
 def test_algorithm1_draws_its_cooling_curve(num_chains):
     model = ja.landscape([0, 2, 1])
