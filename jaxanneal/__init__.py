@@ -1,4 +1,4 @@
-"""Simulated annealing on JAX, with error bars and the laws that cover them."""
+"""Simulated annealing on JAX, with error bars and the limit theorems that cover them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -56,14 +56,7 @@ _MODULE_OF = {
     "solve": "solver.solve",
     "tour": "models.tours.tour",
 }
-_SUBMODULES = [
-    "estimators",
-    "exact",
-    "network",
-    "schedules",
-    "storage",
-    "theory",
-]
+_SUBMODULES = ["estimators", "exact", "network", "schedules", "storage", "theory"]
 
 __all__ = [*_MODULE_OF, *_SUBMODULES]
 

@@ -2,8 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from functools import cached_property
-from typing import Any, ClassVar, Self, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import numpy as np
@@ -37,57 +36,6 @@ def pytree(cls: T) -> T:
     return cls
 
 
-class Structure:
-    """What `jit` compiles in, and compares. It keeps whatever is derived from it alone."""
-
-    def __init__(self, parts: dict[str, object]) -> None:
-        self.parts = parts
-        self.derived: dict[str, np.ndarray] = {}
-
-    def __hash__(self) -> int:
-        return hash(tuple(self.parts))
-
-    def __eq__(self, other: object) -> bool:
-        try:
-            return isinstance(other, Structure) and all(
-                map(_are_equal, self.parts.values(), other.parts.values())
-            )
-        except (TypeError, ValueError):  # labels need not be comparable: `np.int64(3) == (0, 1)`
-            return False
-
-
-def _are_equal(one: object, other: object) -> bool:
-    if isinstance(one, tuple) and isinstance(other, tuple) and one and hasattr(one[0], "shape"):
-        return len(one) == len(other) and all(map(_are_equal, one, other))
-    if isinstance(one, np.ndarray):
-        return one is other or np.array_equal(one, np.asarray(other))
-    return one is other or bool(one == other)
-
-
-class Weighted:
-    """A pytree of a fixed structure, and of weights that can be traced and stacked."""
-
-    _WEIGHTS: ClassVar[tuple[str, ...]]
-    _STRUCTURE: ClassVar[tuple[str, ...]]
-
-    def __init_subclass__(cls) -> None:
-        jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
-
-    @cached_property
-    def structure(self) -> Structure:
-        return Structure({name: getattr(self, name) for name in self._STRUCTURE})
-
-    def _flatten(self) -> tuple[list[PyTree], Structure]:
-        return [getattr(self, name) for name in self._WEIGHTS], self.structure
-
-    @classmethod
-    def _unflatten(cls, structure: Structure, weights: Iterable[PyTree]) -> Self:
-        made = object.__new__(cls)
-        vars(made).update(zip(cls._WEIGHTS, weights, strict=True), **structure.parts)
-        vars(made)["structure"] = structure
-        return made
-
-
 def take(batch: PyTree, index: ArrayLike | slice | Sequence | None) -> PyTree:
     """The same entries of each array."""
     return jax.tree.map(lambda leaf: leaf[index], batch)
@@ -98,11 +46,7 @@ def join(*batches: PyTree, axis: int = 0) -> PyTree:
 
 
 def move_axis(batch: PyTree, source: int, destination: int) -> PyTree:
-    return jax.tree.map(lambda x: _moved(x, source, destination), batch)
-
-
-def _moved(array: Array, source: int, destination: int) -> Array:
-    return (np if isinstance(array, np.ndarray) else jax.numpy).moveaxis(array, source, destination)
+    return jax.tree.map(lambda x: x.__array_namespace__().moveaxis(x, source, destination), batch)
 
 
 def size_of(tree: PyTree) -> int:

@@ -1,5 +1,6 @@
 """What every model offers to the jobs."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
@@ -11,9 +12,11 @@ import numpy as np
 
 from jaxanneal._core import checks
 from jaxanneal._core.functions import Traced
-from jaxanneal._core.pytrees import Weighted
+from jaxanneal._core.pytrees import PyTree
 from jaxanneal._core.storage import Storable
+from jaxanneal._core.weights import Weighted
 from jaxanneal.models.inputs import frames
+from jaxanneal.models.user_function import UserFunction
 
 
 class Reach(NamedTuple):
@@ -24,14 +27,31 @@ class Reach(NamedTuple):
     exact: bool = True  # or else both are upper bounds
 
 
-class Model(Storable, ABC):
-    """An energy on a state space. Subclasses are frozen dataclasses and pytrees."""
+class Model(Weighted, Storable, ABC):
+    """An energy on a state space. Subclasses are frozen dataclasses."""
 
     observables: ClassVar[tuple[str, ...]] = ("energy", "state")  # the first is the default
+    # The problem's own terms: objective = objective_offset + objective_scale · U.
+    objective_name: str = "energy"
+    objective_scale: float = 1.0
+    objective_offset: float = 0.0
+
+    def energy(self, state: PyTree) -> np.ndarray:
+        """U of one state or a batch: float64 from the user's own numbers, unless traced."""
+        model = self.with_checked_weights()
+        states = model.check_states("state", state)
+        batch = model.batch_shape(states)
+        flat = jax.tree.map(lambda x: x.reshape(math.prod(batch), *x.shape[len(batch) :]), states)
+        energies = model._energies(flat)
+        return energies.reshape(batch + energies.shape[1:])[()]
+
+    def objective(self, state: PyTree) -> np.ndarray:
+        """The value of a state in the problem's own terms: a cut, a length, or else the energy."""
+        return self.objective_offset + self.objective_scale * self.energy(state)
 
     @abstractmethod
-    def energy(self, state: Any) -> Any:
-        """U of one state or a batch: float64 from the user's own numbers, unless traced."""
+    def _energies(self, states: PyTree) -> PyTree:
+        """U of checked states, which have one leading axis."""
 
     @abstractmethod
     def state_like(self) -> Any:
@@ -59,7 +79,10 @@ class Model(Storable, ABC):
 
     def functions(self) -> list[Traced]:
         """The user's functions in it, as jobs run them."""
-        return []
+        return [function.exact for function in self._user_functions()]
+
+    def _user_functions(self) -> list[UserFunction]:
+        return [node for node in jax.tree.leaves(self, callable) if isinstance(node, UserFunction)]
 
     def change_is_exact(self) -> bool:
         """Whether some move attains `largest_change`."""
@@ -71,7 +94,7 @@ class Model(Storable, ABC):
 
     def is_usable(self) -> bool:
         """False once loaded from a file, which could not hold one of its functions."""
-        return True
+        return all(function.is_usable for function in self._user_functions())
 
     def uses_beta(self) -> bool:
         """Whether the transitions depend on β."""
@@ -122,7 +145,7 @@ class ProductModel(Model):
         """How many sites have each number of values."""
         return Counter(map(len, self.site_values()))
 
-    def chance_agreements(self) -> Any:
+    def chance_agreements(self) -> float:
         """At how many sites two uniform states agree, on average."""
         return sum(count / size for size, count in self.size_counts().items())
 
@@ -169,7 +192,7 @@ class ProductModel(Model):
         return states.astype(np.int8 if np.abs(states).max(initial=0) < 128 else np.int32)
 
 
-class ColouredModel(Weighted, ProductModel):
+class ColouredModel(ProductModel):
     """A product model that is swept class by class, unless the user has pinned an order."""
 
     pinned_order: np.ndarray | None
@@ -217,4 +240,4 @@ def check_model(model: Any) -> Model:
             "model must come from ja.ising, ja.qubo, ja.maxcut, ja.lattice, ja.read or the like, "
             f"got {type(model).__name__}"
         )
-    return model
+    return model.with_checked_weights()

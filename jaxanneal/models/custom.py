@@ -10,15 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks, text
-from jaxanneal._core.functions import Traced
-from jaxanneal._core.pytrees import pytree
+from jaxanneal._core.pytrees import Array, PyTree
 from jaxanneal.models.base import Model, Reach
-from jaxanneal.models.user_function import (
-    OVERFLOW_ADVICE,
-    UserFunction,
-    batch_energy,
-    traced_energy,
-)
+from jaxanneal.models.user_function import OVERFLOW_ADVICE, UserFunction, traced_energy
 
 KEY_TYPE = "threefry2x32"  # of the keys that a proposal receives
 
@@ -96,12 +90,13 @@ def _describe(state: Any) -> Any:
     return jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", state)
 
 
-@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class Custom(Model):
     """Build one with `custom`."""
 
     kind = "custom"
+    _WEIGHTS = ("function", "proposal", "initial_state", "delta")
+    _STRUCTURE = ("diameter",)
 
     function: UserFunction
     proposal: UserFunction
@@ -114,11 +109,8 @@ class Custom(Model):
         summable = getattr(self.initial_state, "dtype", None) in (np.int32, np.float32)
         return ("energy", "state") if summable else ("energy",)
 
-    def energy(self, state: Any) -> Any:
-        states = self.check_states("state", state)
-        return batch_energy(self.function, states, self.batch_shape(states))
-
-    objective = energy
+    def _energies(self, states: PyTree) -> Array:
+        return self.function.evaluate(states)
 
     def state_like(self) -> Any:
         return _like(self.initial_state)
@@ -143,12 +135,6 @@ class Custom(Model):
         keys = jax.random.split(jax.random.key(0, impl=KEY_TYPE), 32)
         return jax.vmap(self.proposal.exact, (0, None))(keys, self.initial_state)
 
-    def functions(self) -> list[Traced]:
-        return [self.function.exact, self.proposal.exact]
-
-    def is_usable(self) -> bool:
-        return self.function.is_usable
-
     def largest_change(self) -> float:
         return math.nan if self.delta is None else self.delta
 
@@ -162,5 +148,5 @@ class Custom(Model):
         return None if self.diameter is None else Reach(None, self.diameter, exact=False)
 
     def __repr__(self) -> str:
-        size = sum(np.size(leaf) for leaf in jax.tree.leaves(self.initial_state))
+        size = sum(map(np.size, jax.tree.leaves(self.initial_state)))
         return f"Custom model with {text.count(size, 'number')} in a state"

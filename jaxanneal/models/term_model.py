@@ -1,6 +1,5 @@
 """What the product models that are given as lists of terms, or as a function, share."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from functools import cached_property
@@ -10,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks
+from jaxanneal._core.pytrees import Array, PyTree
 from jaxanneal.models.base import ColouredModel, ProductModel
 from jaxanneal.models.colouring import colour_terms
 from jaxanneal.models.enumeration import enumerated_change
@@ -36,9 +36,6 @@ class Categorical(ProductModel):
 
     def probes(self) -> np.ndarray:
         return random_states(self.sizes)
-
-    def chance_agreements(self) -> Any:
-        return (1 / self.sizes).sum()
 
     def allows(self, states: np.ndarray) -> np.ndarray:
         return (states >= 0) & (states < self.sizes) & (states == np.rint(states))
@@ -73,21 +70,13 @@ class TermModel(ColouredModel):
     def change_bounds(self) -> np.ndarray:
         """For each site, a bound on the change of energy there."""
 
-    def energy(self, state: Any) -> Any:
-        states = self.check_states("state", state)
-        batch = self.batch_shape(states)
-        flat = states.reshape(math.prod(batch), self.num_sites)
+    def _energies(self, states: Array) -> PyTree:
         if checks.array_module(states, self) is jnp:
-            values = self.term_values(jnp, jnp.asarray(flat))
-            return jnp.reshape(sum(x.sum(1) for x in values), batch)
-        parts = np.array_split(flat, min(len(flat) * self._length() // 2**20, len(flat)) + 1)
+            return sum(x.sum(1) for x in self.term_values(jnp, jnp.asarray(states)))
+        parts = np.array_split(states, min(len(states) * self._length() // 2**20, len(states)) + 1)
         # Summing each state's own row gives the same bits alone as in any batch.
         sums = [sum(np.ascontiguousarray(x).sum(1) for x in self.term_values(np, p)) for p in parts]
-        return np.concatenate(sums).reshape(batch)[()]
-
-    def objective(self, state: Any) -> Any:
-        """The energy."""
-        return self.energy(state)
+        return np.concatenate(sums)
 
     def largest_change(self) -> float:
         if self._enumerated_change is None:

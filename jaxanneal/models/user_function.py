@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxanneal._core import checks, fingerprints, functions, storage, widening
 from jaxanneal._core.functions import Traced
-from jaxanneal._core.pytrees import Weighted
+from jaxanneal._core.pytrees import PyTree
+from jaxanneal._core.weights import Weighted
 
 OVERFLOW_ADVICE = "an integer that passes 64 bits makes it NaN, so compute such numbers as floats"
 
@@ -41,10 +42,8 @@ class UserFunction(Weighted):
         exact, result = widening.trace(role, _callable(role, function), *examples, bounds=bounds)
         if not functions.can_use_64_bits() or any(map(checks.is_traced, exact.constants)):
             return UserFunction._holding(function, exact, exact, [exact, None]), result
-        narrow = jax.tree.map(_canonical, examples)
-        plain = functions.trace_or_none(
-            function, narrow
-        )  # a number such as 2**40 has no 32-bit form
+        # This may fail: a number such as 2**40 has no 32-bit form.
+        plain = functions.trace_or_none(function, jax.tree.map(_canonical, examples))
         with jax.enable_x64():
             wide = functions.trace_or_none(function, examples)
         wide = None if wide and functions.draws_random_numbers(wide.program.jaxpr) else wide
@@ -105,8 +104,10 @@ class UserFunction(Weighted):
         with jax.enable_x64(functions.needs_64_bits(in_mode)):
             return in_mode.converting(*args)
 
-    def evaluate(self, *batches: Any) -> np.ndarray:
-        """Its values in float64, on batches of concrete arguments."""
+    def evaluate(self, *batches: PyTree) -> PyTree:
+        """Its values on batches of arguments: in float64, unless something is traced."""
+        if self.is_traced or any(map(checks.is_traced, jax.tree.leaves(batches))):
+            return jax.vmap(self)(*batches).astype(float)
         return self.exact.on_batches(*batches)
 
 
@@ -135,12 +136,3 @@ def traced_energy(
         found = jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", result)
         raise TypeError(f"{role} must return one real number, got {found}")
     return made
-
-
-def batch_energy(function: UserFunction, states: Any, batch: tuple[int, ...]) -> Any:
-    """The energies of checked `states`, whose leading axes are `batch`."""
-    count = int(np.prod(batch))
-    flat = jax.tree.map(lambda x: x.reshape(count, *x.shape[len(batch) :]), states)
-    if function.is_traced or any(map(checks.is_traced, jax.tree.leaves(states))):
-        return jax.vmap(function)(flat).astype(float).reshape(batch)
-    return function.evaluate(flat).reshape(batch)[()]

@@ -1,26 +1,24 @@
 """Models made of another: independent replicas, and a chain beside the best state it has seen."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxanneal._core import checks, limits
-from jaxanneal._core.functions import Traced
-from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal._core.pytrees import PyTree
 from jaxanneal.models.base import Model, ProductModel, Reach, check_model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Wrapper(Model):
+    _WEIGHTS = ("model",)
+
     model: Model
 
-    def functions(self) -> list[Traced]:
-        return self.model.functions()
-
-    def is_usable(self) -> bool:
-        return self.model.is_usable()
+    def _energies(self, states: PyTree) -> np.ndarray:
+        return self.model.energy(states)
 
     def state_bounds(self) -> tuple[int, int] | None:
         return self.model.state_bounds()
@@ -41,14 +39,14 @@ class Wrapper(Model):
         return self.model.uses_beta()
 
 
-@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class Replicas(Wrapper):
     """Independent copies of a model at one temperature. A state has them as its first axis."""
 
     kind = "replicas"
+    _STRUCTURE = ("count",)
 
-    count: int = field(metadata=STATIC)
+    count: int
 
     @property
     def observables(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -56,10 +54,6 @@ class Replicas(Wrapper):
 
     def observable_shape(self, name: str) -> tuple[int, ...]:
         return () if name == "overlap" else (self.count, *self.model.observable_shape(name))
-
-    def energy(self, state: Any) -> Any:
-        """The energy of each replica, along the last axis."""
-        return self.model.energy(self.check_states("state", state))
 
     def state_like(self) -> Any:
         return jax.tree.map(
@@ -97,7 +91,6 @@ def replicated(model: Any, replicas: int) -> Model:
     return model if count == 1 else Replicas(model, count)
 
 
-@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class WithBest(Wrapper):
     """A state is a pair: the chain's own, and the first of the lowest that it has been in."""

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from jaxanneal._core import checks
+from jaxanneal._core.weights import read_only
 from jaxanneal.models.binary.polynomial import Polynomial, has_higher_order, polynomial
 from jaxanneal.models.binary.quadratic import BITS, SPINS, Quadratic
 from jaxanneal.models.inputs import frames, graphs, terms
@@ -53,9 +54,8 @@ def ising(
             raise ValueError(f"h has the sites 0 to {len(linear) - 1}, but J {found}")
     if singles:
         linear[terms.positions("J", singles, couplings.labels)] += list(singles.values())
-    return from_couplings(
-        couplings, SPINS, linear, checks.number("offset", offset) + constant, order
-    )
+    offset = checks.number("offset", offset) + constant
+    return from_couplings(couplings, SPINS, linear, offset, order)
 
 
 def qubo(Q: Any, offset: float = 0.0, *, order: Iterable[Hashable] | None = None) -> Quadratic:
@@ -70,9 +70,8 @@ def qubo(Q: Any, offset: float = 0.0, *, order: Iterable[Hashable] | None = None
     linear = np.zeros(len(couplings.labels))
     if singles:
         linear[terms.positions("Q", singles, couplings.labels)] = list(singles.values())
-    return from_couplings(
-        couplings, BITS, linear, checks.number("offset", offset) + constant, order
-    )
+    offset = checks.number("offset", offset) + constant
+    return from_couplings(couplings, BITS, linear, offset, order)
 
 
 def maxcut(graph: Any) -> Quadratic:
@@ -134,7 +133,7 @@ def from_couplings(
         offset += float(diagonal.sum())
     else:
         linear = linear + diagonal
-    for array in (linear, pairs, weights):
-        array.flags.writeable = False  # the kernels' tables would not follow a change
-    pinned_order = terms.read_order(order, labels)
-    return Quadratic(linear, pairs, weights, offset, values, labels, (len(labels),), pinned_order)
+    pinned = terms.read_order(order, labels)
+    return Quadratic(
+        read_only(linear), pairs, weights, offset, values, labels, linear.shape, pinned
+    )

@@ -1,6 +1,5 @@
 """Ising models on lattices of any dimension."""
 
-import dataclasses
 import itertools
 import math
 from collections.abc import Hashable, Sequence
@@ -11,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._core import checks, limits
-from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal._core.pytrees import Array
+from jaxanneal._core.weights import Structure, read_only
 from jaxanneal.models.base import BinaryModel
 from jaxanneal.models.binary.quadratic import SPINS, Quadratic
 from jaxanneal.models.colouring import colour_lattice
@@ -101,9 +101,7 @@ def _with_edges(
         if wraps[axis] and side > 2:
             reaches.append((first, (side - 1) * stride, around))
     pairs, weights = _listed(shape, reaches)
-    linear = 0.0 - np.broadcast_to(fields, shape).ravel()
-    for array in (linear, pairs, weights):
-        array.flags.writeable = False
+    linear = read_only(0.0 - np.broadcast_to(fields, shape).ravel())
     colours = colour_lattice(shape, wraps)
     return Quadratic(linear, pairs, weights, offset, SPINS, range(size), shape, None, colours)
 
@@ -124,7 +122,7 @@ def _listed(
         pairs[places, 0], pairs[places, 1] = sites[where][joined], sites[where][joined] + distance
         weights[places] = couplings[joined]
         slots[where] += joined
-    return pairs, np.negative(weights, out=weights)
+    return read_only(pairs), read_only(np.negative(weights, out=weights))
 
 
 def tiling(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -137,18 +135,24 @@ def tiling(shape: tuple[int, ...]) -> tuple[int, ...]:
     return max(fitting, key=lambda tiles: (math.prod(tiles), tiles), default=(0,))
 
 
-@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class UniformLattice(BinaryModel):
     """A periodic lattice with even sides, one coupling and one field. It lists no edges."""
 
     kind = "uniform_lattice"
     values = SPINS
+    _WEIGHTS = ("coupling", "field")
 
     coupling: float
     field: float
-    shape: tuple[int, ...] = dataclasses.field(metadata=STATIC)
-    has_field: bool = dataclasses.field(metadata=STATIC)
+    shape: tuple[int, ...]
+    has_field: bool
+
+    @cached_property
+    def structure(self) -> Structure:
+        # The kernel leaves out a field of 0, which must therefore stay 0.
+        fixed = ["shape", "has_field"] + ["field"] * (not self.has_field)
+        return Structure(self, fixed, self._WEIGHTS)
 
     @property
     def labels(self) -> Sequence[Hashable]:  # type: ignore[override]
@@ -160,14 +164,11 @@ class UniformLattice(BinaryModel):
         bonds = [np.array(self.coupling)] * len(self.shape)
         return _with_edges(self.shape, bonds, np.array(self.field), (True,) * len(self.shape))
 
-    def energy(self, state: Any) -> Any:
-        spins = self.check_states("state", state)
+    def _energies(self, spins: Array) -> Array:
         xp = checks.array_module(spins)
         axes = tuple(range(-len(self.shape), 0))
         aligned = sum((spins * xp.roll(spins, 1, axis)).sum(axes) for axis in axes)
         return -self.coupling * aligned - self.field * spins.sum(axes)
-
-    objective = energy
 
     def largest_change(self) -> float:
         # A side of 2 joins a pair twice, which changes nothing in the total.

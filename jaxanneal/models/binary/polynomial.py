@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._core import checks, limits, text
+from jaxanneal._core.weights import read_only
 from jaxanneal.models.base import BinaryModel
 from jaxanneal.models.binary.quadratic import SPINS
 from jaxanneal.models.inputs import terms
@@ -50,7 +51,7 @@ def polynomial(h: Any, J: Mapping, offset: float, order: Iterable[Hashable] | No
     groups = [by_arity[arity] for arity in sorted(by_arity)] or [{(0,): 0.0}]
     return Polynomial(
         tuple(np.array(list(group), np.int32) for group in groups),
-        np.array([weight for group in groups for weight in group.values()]),
+        read_only(np.array([weight for group in groups for weight in group.values()])),
         offset,
         labels,
         terms.read_order(order, labels),

@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 
 from jaxanneal._core import checks, text
+from jaxanneal._core.pytrees import Array
 from jaxanneal.models import colouring
 from jaxanneal.models.base import BinaryModel, ColouredModel
 
@@ -24,6 +24,11 @@ class Quadratic(ColouredModel, BinaryModel):
     """
 
     kind = "quadratic"
+    _WEIGHTS = ("linear", "weights", "offset", "objective_offset")
+    _STRUCTURE = (
+        *("pairs", "values", "labels", "shape", "pinned_order", "known_colours"),
+        *("objective_name", "objective_scale"),
+    )
 
     linear: np.ndarray  # (n,) float64
     pairs: np.ndarray  # (edges, 2) int32, distinct and sorted, i < j
@@ -34,32 +39,23 @@ class Quadratic(ColouredModel, BinaryModel):
     shape: tuple[int, ...]
     pinned_order: np.ndarray | None = None
     known_colours: np.ndarray | None = None
-    # The problem's own terms: objective = objective_offset + objective_scale · U.
     objective_name: str = "energy"
     objective_scale: float = 1.0
     objective_offset: float = 0.0
 
-    def energy(self, state: Any) -> Any:
-        states = self.check_states("state", state)
-        batch = self.batch_shape(states)
-        flat = states.reshape(int(np.prod(batch)), self.num_sites)
-        if checks.is_traced(states) or checks.is_traced(self.weights):
-            flat = jnp.asarray(flat, float)
-            products = flat[:, self.pairs[:, 0]] * flat[:, self.pairs[:, 1]]
-            total = (flat * self.linear).sum(1) + (products * self.weights).sum(1)
-            return (self.offset + total).reshape(batch)
-        energies = np.empty(len(flat))
+    def _energies(self, states: Array) -> Array:
+        if any(map(checks.is_traced, (states, self.linear, self.weights))):
+            states = jnp.asarray(states, float)
+            products = states[:, self.pairs[:, 0]] * states[:, self.pairs[:, 1]]
+            return self.offset + ((states * self.linear).sum(1) + (products * self.weights).sum(1))
+        energies = np.empty(len(states))
         at_once = max(2**20 // max(self.num_sites, 1), 1)
-        for first in range(0, len(flat), at_once):
-            part = np.ascontiguousarray(flat[first : first + at_once].T, np.float64)
+        for first in range(0, len(states), at_once):
+            part = np.ascontiguousarray(states[first : first + at_once].T, np.float64)
             terms = part * (self.upper_triangle @ part + self.linear[:, None])
             # Summing each state's own row gives the same bits alone as in any batch.
             energies[first : first + at_once] = np.ascontiguousarray(terms.T).sum(1)
-        return (self.offset + energies).reshape(batch)[()]
-
-    def objective(self, state: Any) -> Any:
-        """The value of a state in the problem's own terms: the cut, for Max-Cut."""
-        return self.objective_offset + self.objective_scale * self.energy(state)
+        return self.offset + energies
 
     def largest_change(self) -> float:
         def row_sums(edge_values: np.ndarray) -> np.ndarray:
@@ -94,8 +90,3 @@ class Quadratic(ColouredModel, BinaryModel):
         sites = f"{'×'.join(map(str, self.shape))} sites" if len(self.shape) > 1 else None
         sites = sites or text.count(self.num_sites, "site")
         return f"{name} with {sites} and {text.count(len(self.pairs), 'edge')}"
-
-    _WEIGHTS = ("linear", "weights", "offset", "objective_scale", "objective_offset")
-    _STRUCTURE = (
-        *("pairs", "values", "labels", "shape", "pinned_order", "known_colours", "objective_name"),
-    )

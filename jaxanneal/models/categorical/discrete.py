@@ -10,17 +10,12 @@ import jax
 import numpy as np
 
 from jaxanneal._core import checks, limits, text
-from jaxanneal._core.functions import Traced
-from jaxanneal._core.pytrees import Weighted
+from jaxanneal._core.pytrees import Array
+from jaxanneal._core.weights import read_only
 from jaxanneal.models.categorical.factors import Factors
 from jaxanneal.models.enumeration import enumerated_change, grid
 from jaxanneal.models.term_model import Agents, random_states
-from jaxanneal.models.user_function import (
-    OVERFLOW_ADVICE,
-    UserFunction,
-    batch_energy,
-    traced_energy,
-)
+from jaxanneal.models.user_function import OVERFLOW_ADVICE, UserFunction, traced_energy
 
 _MOST_TABULATED = 2**16  # states; a table is exact in float64, and far quicker than a function
 _MOST_ENUMERATED = 2**20  # states, to find Δ
@@ -63,7 +58,9 @@ def discrete(
         return model
     states, sites = grid(counts.tolist()), np.arange(len(counts), dtype=np.int32)
     table = _check_finite("energy_fn", function.evaluate(states), states)
-    return Factors(counts, (sites[None],), (table[None],), (tuple(counts.tolist()),), sites)
+    return Factors(
+        counts, (sites[None],), (read_only(table)[None],), (tuple(counts.tolist()),), sites
+    )
 
 
 def _whole_numbers(name: str, given: Any, least: int, most: int) -> np.ndarray:
@@ -118,11 +115,11 @@ def _tabulated(name: str, term: Any, sizes: np.ndarray) -> tuple[Any, ...]:
     for first in range(0, entries, 2**20):
         values, terms = arguments(np.arange(first, min(first + 2**20, entries)))
         table[first : first + 2**20] = _check_finite(name, function.evaluate(values, terms), values)
-    return scopes, table.reshape(len(scopes), -1), extents
+    return scopes, read_only(table).reshape(len(scopes), -1), extents
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Discrete(Weighted, Agents):
+class Discrete(Agents):
     """An energy that is evaluated whole. A sweep visits the sites in order."""
 
     kind = "discrete"
@@ -134,20 +131,11 @@ class Discrete(Weighted, Agents):
     most_values: int
     delta: float | None  # the user's bound on Δ
 
-    def energy(self, state: Any) -> Any:
-        states = self.check_states("state", state).astype(np.int32)
-        return batch_energy(self.function, states, self.batch_shape(states))
-
-    objective = energy
+    def _energies(self, states: Array) -> Array:
+        return self.function.evaluate(states.astype(np.int32))
 
     def site_order(self) -> np.ndarray:
         return np.arange(self.num_sites)
-
-    def functions(self) -> list[Traced]:
-        return [self.function.exact]
-
-    def is_usable(self) -> bool:
-        return self.function.is_usable
 
     def largest_change(self) -> float:
         if self._enumerated_change is not None:

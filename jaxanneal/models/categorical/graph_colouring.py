@@ -10,8 +10,6 @@ class GraphColouring(Potts):
 
     kind = "graph_colouring"
     objective_name = "conflicts"
-    objective_scale = 1.0
-    objective_offset = 0.0
 
     @staticmethod
     def of(edges: terms.Couplings, colors: int) -> "GraphColouring":

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._core import checks, limits, text
+from jaxanneal._core.weights import read_only
 from jaxanneal.models.inputs import frames, terms
 from jaxanneal.models.term_model import Categorical, Scopes, TermModel
 
@@ -39,6 +40,7 @@ def potts(J: Any, q: int, h: Any = None, *, order: Iterable[Hashable] | None = N
         else:
             raise ValueError(f"h must have shape {(q,)} or {fields.shape}, got {rows.shape}")
         checks.total_weight(fields)
+        fields = read_only(fields)
     checks.total_weight(weights)
     pairs, weights, diagonal = terms.merge_pairs(len(labels), pairs, weights)
     order = terms.read_order(order, labels)

@@ -29,8 +29,6 @@ def landscape(energies: Any, proposal: Any = None) -> "Landscape":
             each row. It must be symmetric, stochastic and irreducible. By default the states
             lie on a line: a step goes left or right, and one past either end stays put.
     """
-    from scipy.sparse.csgraph import connected_components
-
     energies = check_energies(frames.by_position("energies", energies))
     size = len(energies)
     if proposal is None:
@@ -56,7 +54,7 @@ def landscape(energies: Any, proposal: Any = None) -> "Landscape":
     matrix = (matrix + matrix.T) / 2
     matrix.eliminate_zeros()
     matrix.sort_indices()
-    count, parts = connected_components(matrix, directed=False)
+    count, parts = scipy.sparse.csgraph.connected_components(matrix, directed=False)
     if count > 1:
         raise ValueError(
             f"proposal is not irreducible: no path leads from state 0 to state {parts.argmax()}"
@@ -100,16 +98,10 @@ class Landscape(Numbered):
 
     @cached_property
     def _reach(self) -> Reach:
-        from scipy.sparse.csgraph import dijkstra
-
         size = self.num_states
         complete = len(self.targets) == size * size
-        if (
-            complete
-            or len(self.targets) - np.count_nonzero(self.proposal.diagonal())
-            == size * (size - 1)
-            > 2
-        ):
+        moves = len(self.targets) - np.count_nonzero(self.proposal.diagonal())
+        if complete or moves == size * (size - 1) > 2:
             return Reach(1 if complete else 2, min(size - 1, 1))
         exact = size * len(self.targets) <= _MOST_SEARCHED
         # In the double cover, a path's end says whether its length is even or odd.
@@ -117,7 +109,8 @@ class Landscape(Numbered):
         sources = np.array_split(np.arange(size), size // 256 + 1) if exact else [[size // 2]]
         nearer = farther = 0.0
         for part in sources:
-            lengths = dijkstra(cover, indices=part, unweighted=True).reshape(-1, 2, size)
+            paths = scipy.sparse.csgraph.dijkstra(cover, indices=part, unweighted=True)
+            lengths = paths.reshape(-1, 2, size)
             nearer, farther = max(nearer, lengths.min(1).max()), max(farther, lengths.max())
         # From one source only, every path is taken to pass through it.
         detour = 0 if exact else int(nearer)

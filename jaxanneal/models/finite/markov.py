@@ -9,8 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._core import checks, functions
-from jaxanneal._core.functions import Traced
+from jaxanneal._core import checks, functions, text
 from jaxanneal.models.finite.numbered import Numbered, check_energies, check_stochastic
 from jaxanneal.models.user_function import UserFunction
 
@@ -19,8 +18,8 @@ def markov_chain(matrix_fn: Callable[..., Any], energies: Any = None) -> "Markov
     """The chain on the states 0, …, K − 1 whose step n = 1, 2, … follows the matrix P_n.
 
     Args:
-        matrix_fn: A JAX function n ↦ P_n, a K×K matrix whose rows are laws. One of two
-            arguments, (n, β) ↦ P_n, also receives the schedule's β.
+        matrix_fn: A JAX function n ↦ P_n, a K×K matrix whose rows are distributions. One of
+            two arguments, (n, β) ↦ P_n, also receives the schedule's β.
         energies: What the observable `"energy"` is at each state; by default its number.
     """
     if not callable(matrix_fn):
@@ -63,7 +62,7 @@ def _traced(matrix: Callable[..., Any]) -> tuple[UserFunction, Any, bool]:
 def kuensch() -> "MarkovChain":
     """Künsch's chain: on {0, 1}, step n flips the state with probability 1/n.
 
-    The law of X_n converges, and yet the time average does not: its variance tends to 1/12.
+    X_n converges in distribution, and yet the time average keeps a variance that tends to 1/12.
     """
     return MarkovChain(None, check_energies([0, 1]), False, False)
 
@@ -92,16 +91,10 @@ class MarkovChain(Numbered):
     def uses_beta(self) -> bool:
         return self.with_beta
 
-    def functions(self) -> list[Traced]:
-        return [] if self.function is None else [self.function.exact]
-
-    def is_usable(self) -> bool:
-        return self.function is None or self.function.is_usable
-
     def largest_change(self) -> float:
         return math.nan  # the moves need not follow the energies
 
     def __repr__(self) -> str:
         if self.function is None:
             return "Künsch's chain"
-        return f"Markov chain with {self.num_states:,} state{'s' * (self.num_states > 1)}"
+        return f"Markov chain with {text.count(self.num_states, 'state')}"

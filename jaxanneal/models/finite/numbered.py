@@ -7,24 +7,22 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks
-from jaxanneal._core.pytrees import Weighted
+from jaxanneal._core.pytrees import Array
+from jaxanneal._core.weights import read_only
 from jaxanneal.models.base import Model
 
 ROW_TOLERANCE = 1e-5  # of a row's sum; matrices often come in float32
 
 
-class Numbered(Weighted, Model):
+class Numbered(Model):
     energies: np.ndarray  # (K,) float64
 
     @property
     def num_states(self) -> int:
-        return len(self.energies)
+        return self.energies.shape[-1]
 
-    def energy(self, state: Any) -> Any:
-        states = self.check_states("state", state)
+    def _energies(self, states: Array) -> Array:
         return checks.array_module(states, self.energies).asarray(self.energies)[states]
-
-    objective = energy
 
     def state_like(self) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((), jnp.int32)
@@ -48,12 +46,11 @@ def check_energies(energies: Any) -> np.ndarray:
     """One finite energy for each state."""
     array = checks.number_list("energies", energies)
     checks.total_weight(array)
-    array.flags.writeable = False  # the kernels' tables would not follow a change
-    return array
+    return read_only(array)
 
 
 def check_stochastic(name: str, sums: np.ndarray, least: np.ndarray) -> None:
-    """Refuse a matrix with these sums and least entries of its rows, unless they are laws."""
+    """Refuse a matrix with these sums and least entries of its rows, unless it is stochastic."""
     if (wrong := np.flatnonzero(~(least >= 0))).size:
         raise ValueError(f"{name} is not stochastic: row {wrong[0]} holds {least[wrong[0]]:g}")
     if (wrong := np.flatnonzero(np.abs(sums - 1) > ROW_TOLERANCE)).size:

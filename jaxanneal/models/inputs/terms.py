@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from jaxanneal._core import checks, limits, text
+from jaxanneal._core.weights import read_only
 from jaxanneal.models.inputs import frames, graphs
 
 
@@ -148,7 +149,8 @@ def merge_pairs(
     summed = scipy.sparse.csr_array((weights, (low, high)), shape=(num_sites, num_sites)).tocoo()
     kept = (summed.row != summed.col) & (summed.data != 0)
     merged = np.stack([summed.row[kept], summed.col[kept]], axis=1).astype(np.int32)
-    return merged, summed.data[kept], summed.diagonal() if num_sites else np.zeros(0)
+    diagonal = summed.diagonal() if num_sites else np.zeros(0)
+    return read_only(merged), read_only(summed.data[kept]), diagonal
 
 
 def check_labels(labels: Any, size: int, plural: str = "sites") -> Sequence[Hashable]:

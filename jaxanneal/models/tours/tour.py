@@ -12,7 +12,8 @@ import numpy as np
 import scipy.sparse
 
 from jaxanneal._core import checks, limits
-from jaxanneal._core.pytrees import Weighted
+from jaxanneal._core.pytrees import Array
+from jaxanneal._core.weights import read_only
 from jaxanneal.models.base import Model, Reach
 from jaxanneal.models.inputs import frames, graphs, terms
 from jaxanneal.models.tours.metrics import METRICS
@@ -22,7 +23,7 @@ MOST_TABULATED = 1024  # cities given by coordinates; for more, distances are co
 _MOST_LISTED = 2**15  # cities given by distances, whose table is indexed in 32 bits
 _FARTHEST = 1e150  # keeps squares finite
 _FARTHEST_ROUNDED = 1e15  # beyond it a float64 has no fraction left to round
-_FEWEST_LENGTHS = 4  # that a rounded metric needs to tell legs apart
+_FEWEST_LENGTHS = 4  # that a rounded metric needs to tell edges apart
 
 
 def tour(
@@ -133,9 +134,7 @@ def _of_matrix(matrix: np.ndarray, labels: Sequence[Hashable], triangular: bool 
             f"{matrix[j, i]:.10g} back: 2-opt reverses part of a tour, so it needs symmetric "
             "distances"
         )
-    matrix = (matrix + matrix.T) / 2
-    matrix.flags.writeable = False
-    return Tour(labels, matrix)
+    return Tour(labels, read_only((matrix + matrix.T) / 2))
 
 
 def _check_coordinates(given: Any, metric: str) -> np.ndarray:
@@ -158,12 +157,11 @@ def _check_coordinates(given: Any, metric: str) -> np.ndarray:
                 "scale the coordinates up, or give them to ja.tour(coordinates=) with no rounding",
                 stacklevel=3,
             )
-    coordinates.flags.writeable = False
-    return coordinates
+    return read_only(coordinates)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tour(Weighted, Model):
+class Tour(Model):
     """U is the length of the round trip `state`, which lists positions in `labels`.
 
     Build one with `tour` or `read`.
@@ -171,7 +169,8 @@ class Tour(Weighted, Model):
 
     kind = "tour"
     objective_name = "length"
-    objective_offset = 0.0
+    _WEIGHTS = ("distances",)
+    _STRUCTURE = ("labels", "coordinates", "metric", "objective_scale")
 
     labels: Sequence[Hashable]
     distances: np.ndarray | None  # (n, n) float64 and symmetric, unless there are coordinates
@@ -183,15 +182,10 @@ class Tour(Weighted, Model):
     def num_cities(self) -> int:
         return len(self.labels)
 
-    def energy(self, state: Any) -> Any:
-        cities = self.check_states("state", state)
-        legs = self.distance(cities, (xp := checks.array_module(cities, self)).roll(cities, -1, -1))
+    def _energies(self, cities: Array) -> Array:
+        xp = checks.array_module(cities, self)
         # In sorted order, the same round trip has the same bits from any start.
-        return xp.sort(legs).sum(-1)
-
-    def objective(self, state: Any) -> Any:
-        """The length of the round trip."""
-        return self.objective_scale * self.energy(state)
+        return xp.sort(self.distance(cities, xp.roll(cities, -1, -1))).sum(-1)
 
     def route(self, state: Any) -> list[Hashable]:
         """The labels of the cities, in the order that `state` visits them."""
@@ -205,7 +199,7 @@ class Tour(Weighted, Model):
         return self.check_states("route", terms.positions("route", route, self.labels))
 
     def distance(self, one: Any, other: Any) -> np.ndarray:
-        """What the legs between two arrays of cities add to U."""
+        """What the edges between two arrays of cities add to U."""
         xp = checks.array_module(one, other, self)
         if self.distances is not None:
             return xp.asarray(self.distances)[one, other]
@@ -222,18 +216,15 @@ class Tour(Weighted, Model):
 
         It is a start for many cities, where a random tour takes about n² work to untangle.
         """
-        from scipy.sparse import csgraph, csr_array
-        from scipy.spatial import KDTree
-
         cities, nearest = np.arange(self.num_cities), self.nearest
         # A path through all cities joins the clusters that the lists of nearest cities leave apart.
-        path = cities if self.coordinates is None else KDTree(self.points).indices
+        path = cities if self.coordinates is None else scipy.spatial.KDTree(self.points).indices
         ends = np.r_[np.tile(cities, len(nearest)), path[:-1]], np.r_[nearest.ravel(), path[1:]]
-        graph = csr_array((np.ones(len(ends[0])), ends), (self.num_cities,) * 2).tocoo()
+        graph = scipy.sparse.csr_array((np.ones(len(ends[0])), ends), (len(cities),) * 2).tocoo()
         # Only the order of the lengths matters, and SciPy takes a zero for no edge.
         graph.data = np.unique(self.distance(*graph.coords), return_inverse=True)[1] + 1.0
-        tree = csgraph.minimum_spanning_tree(graph)
-        return csgraph.depth_first_order(tree, 0, directed=False, return_predecessors=False)
+        tree = scipy.sparse.csgraph.minimum_spanning_tree(graph)
+        return scipy.sparse.csgraph.depth_first_order(tree, 0, directed=False)[0]
 
     def longest(self) -> "Tour":
         """The problem of the longest round trip through the same cities."""
@@ -264,7 +255,7 @@ class Tour(Weighted, Model):
         return cities.astype(np.int32)
 
     def largest_change(self) -> float:
-        """A bound on Δ: a move swaps two legs for two others."""
+        """A bound on Δ: a move swaps two edges for two others."""
         if self.num_cities < 4:
             return 0.0
         if self.is_tabulated:
@@ -283,8 +274,8 @@ class Tour(Weighted, Model):
         """The spread of the distances from a city to its nearest others, which most moves try."""
         if self.num_cities < 4:
             return 0.0
-        legs = self.distance(np.arange(self.num_cities), self.nearest)
-        spreads = np.ptp(legs, axis=0)
+        edges = self.distance(np.arange(self.num_cities), self.nearest)
+        spreads = np.ptp(edges, axis=0)
         return float(np.median(spreads[spreads > 0])) if spreads.any() else self.largest_change()
 
     @cached_property
@@ -295,14 +286,12 @@ class Tour(Weighted, Model):
             xp, same = checks.array_module(self), np.eye(self.num_cities, dtype=bool)
             others = xp.where(same, np.inf, self.distance_matrix())
             return xp.argpartition(others, max(count - 1, 0))[:, :count].T
-        from scipy.spatial import KDTree
-
         # A tree cannot split cities that coincide, and would search all of them for each.
         points = self.points - self.points.mean(0).round()
         spread = 1e-12 * (np.abs(points).max() or 1.0)
         points = points + np.random.default_rng(0).uniform(-spread, spread, points.shape)
         norm = METRICS[str(self.metric)].norm
-        return KDTree(points).query(points, range(2, count + 2), p=norm)[1].T
+        return scipy.spatial.KDTree(points).query(points, range(2, count + 2), p=norm)[1].T
 
     @property
     def is_tabulated(self) -> bool:
@@ -316,6 +305,3 @@ class Tour(Weighted, Model):
     def __repr__(self) -> str:
         cities = f"{self.num_cities:,} {'city' if self.num_cities == 1 else 'cities'}"
         return f"Tour of {cities} with {self.metric or 'listed'} distances"
-
-    _WEIGHTS = ("distances",)
-    _STRUCTURE = ("labels", "coordinates", "metric", "objective_scale")
