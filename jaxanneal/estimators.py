@@ -1,10 +1,13 @@
 """Mean and variance across independent chains, with errors that claim only what was seen."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+
+from jaxanneal._core.pytrees import Array
 
 __all__ = ["Moments", "moments"]
 
@@ -12,11 +15,11 @@ __all__ = ["Moments", "moments"]
 class Moments(NamedTuple):
     """Where `resolved` is false, too few chains differ to tell the variance: the errors are NaN."""
 
-    mean: Any
-    variance: Any
-    mean_error: Any
-    variance_error: Any
-    resolved: Any
+    mean: Array
+    variance: Array
+    mean_error: Array
+    variance_error: Array
+    resolved: Array
 
 
 @partial(jax.jit, static_argnames="axis")
@@ -35,7 +38,14 @@ def moments(averages: jax.Array, axis: int = 0) -> Moments:
     return from_central(jnp, jnp.float32(len(values)), values[0] + shift, second, fourth, unit)
 
 
-def from_central(xp: Any, count: Any, mean: Any, second: Any, fourth: Any, unit: Any) -> Moments:
+def from_central(
+    xp: ModuleType,
+    count: Array | float,
+    mean: Array,
+    second: Array,
+    fourth: Array,
+    unit: Array | float,
+) -> Moments:
     """`Moments` from the mean second and fourth powers of deviations, which are given in `unit`s.
 
     `xp` is NumPy or `jax.numpy`.

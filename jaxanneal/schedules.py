@@ -7,7 +7,6 @@ Any JAX function of n serves as a schedule too; it receives n as an integer belo
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +14,13 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxanneal._core import checks, widening
-from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal._core.functions import Traced
+from jaxanneal._core.pytrees import STATIC, Array, PyTree, pytree
 from jaxanneal.kernels.base import Form, Transition
 
 __all__ = ["constant", "from_beta", "from_temperature", "geometric", "linear", "logarithmic"]
 
-Schedule = Callable[[Any], ArrayLike]
+Schedule = Callable[[jax.Array], ArrayLike]
 # As a user's schedule is given them.
 GAMMA, STEP = jax.ShapeDtypeStruct((), np.float32), jax.ShapeDtypeStruct((), np.int32)
 
@@ -32,31 +32,31 @@ class BuiltIn:
 @pytree
 @dataclass(frozen=True)
 class Logarithmic(BuiltIn):
-    gamma: Any
-    n0: Any
+    gamma: Array
+    n0: Array
 
-    def __call__(self, n: Any) -> jax.Array:
+    def __call__(self, n: ArrayLike) -> Array:
         return self.gamma * jnp.log(_as_float(n) + self.n0)
 
 
 @pytree
 @dataclass(frozen=True)
 class Constant(BuiltIn):
-    beta: Any
+    beta: Array
 
-    def __call__(self, n: Any) -> jax.Array:
+    def __call__(self, n: ArrayLike) -> Array:
         return self.beta * jnp.ones_like(_as_float(n))
 
 
 @pytree
 @dataclass(frozen=True)
 class Ramp(BuiltIn):
-    start: Any
-    end: Any
-    num_steps: Any
+    start: Array
+    end: Array
+    num_steps: Array | int
     geometric: bool = field(metadata=STATIC)
 
-    def __call__(self, n: Any) -> jax.Array:
+    def __call__(self, n: ArrayLike) -> Array:
         left = (self.num_steps - _as_float(n)) / jnp.maximum(self.num_steps - 1, 1)
         left = jnp.clip(left, 0, 1)
         if self.geometric:
@@ -70,7 +70,7 @@ class FromCount:
     function: Schedule = field(metadata=STATIC)
     gives_temperature: bool = field(metadata=STATIC)
 
-    def __call__(self, n: Any) -> jax.Array:
+    def __call__(self, n: jax.Array) -> jax.Array:
         value = jnp.asarray(self.function(n - 1), float)
         return 1 / value if self.gives_temperature else value
 
@@ -106,7 +106,7 @@ def from_temperature(function: Schedule) -> FromCount:
     return FromCount(check_schedule(function), True)
 
 
-def check_schedule(schedule: Any) -> Any:
+def check_schedule(schedule: object) -> Callable[..., ArrayLike]:
     """`schedule`, or a `TypeError` that says how to make one."""
     if not callable(schedule):
         raise TypeError(
@@ -116,7 +116,7 @@ def check_schedule(schedule: Any) -> Any:
     return schedule
 
 
-def check_offset(n0: Any, schedule: Any) -> float:
+def check_offset(n0: object, schedule: object) -> float:
     """A sweep's `n0`, which only the logarithm can have."""
     n0 = checks.number("n0", n0, 0)
     if n0 and schedule is not None:
@@ -125,7 +125,7 @@ def check_offset(n0: Any, schedule: Any) -> float:
 
 
 def warn_of_a_lost_start(
-    transition: Transition, first_beta: Callable[[], Any], stacklevel: int
+    transition: Transition, first_beta: Callable[[], ArrayLike], stacklevel: int
 ) -> None:
     """For a job that was given a start. `first_beta` gives β_1, which may be traced."""
     if transition.form is not Form.SWEEP:
@@ -140,21 +140,23 @@ def warn_of_a_lost_start(
         )
 
 
-def first_of_sweep(gammas: np.ndarray, n0: float, schedule: Any) -> Any:
+def first_of_sweep(
+    gammas: np.ndarray, n0: float, schedule: Callable[..., ArrayLike] | None
+) -> ArrayLike:
     """β_1 at a sweep's largest γ."""
     return gammas.max() * np.log1p(n0) if schedule is None else schedule(gammas.max(), np.int32(1))
 
 
-def name_of(schedule: Any) -> str | None:
+def name_of(schedule: object) -> str | None:
     """What a sweep's result calls the function that replaced the logarithm, if one did."""
     return None if schedule is None else getattr(schedule, "__name__", "custom")
 
 
-def _as_float(n: Any) -> jax.Array:
-    return n if getattr(n, "dtype", None) == np.float32 else jnp.asarray(n, float)
+def _as_float(n: ArrayLike) -> jax.Array:
+    return jnp.asarray(n, None if getattr(n, "dtype", None) == np.float32 else float)
 
 
-def _leaf(name: str, value: Any, minimum: float = 0) -> Any:
+def _leaf(name: str, value: object, minimum: float = 0) -> Array:
     if checks.is_traced(value):
         return jnp.asarray(value, float)
     array = checks.finite_array(name, value, minimum)
@@ -163,7 +165,9 @@ def _leaf(name: str, value: Any, minimum: float = 0) -> Any:
     return array[()]
 
 
-def for_steps(schedule: Callable[..., Any], num_steps: int, *parameters: Any) -> Any:
+def for_steps(
+    schedule: Callable[..., PyTree], num_steps: int, *parameters: jax.ShapeDtypeStruct
+) -> Traced:
     """A user's schedule as a pytree, checked to give one β from `(*parameters, n)`."""
     if num_steps >= 2**31:
         raise ValueError(

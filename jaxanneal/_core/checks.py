@@ -4,21 +4,22 @@ import numbers
 import reprlib
 import secrets
 from collections.abc import Collection
-from typing import Any
+from types import ModuleType
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import limits
 
 
-def integer(name: str, value: Any, minimum: int = 0, maximum: int | None = None) -> int:
+def integer(name: str, value: object, minimum: int = 0, maximum: int | None = None) -> int:
     """A whole number in a range. `1e6` passes, since that is how people write a million."""
     if not isinstance(value, numbers.Real):
         is_key = str(getattr(value, "dtype", "")).startswith("key<")  # of jax.random
         if getattr(value, "shape", None) != () or is_key or is_traced(value):
             raise TypeError(f"{name} must be an integer, got {describe(value)}")
         unmasked(name, value)
-        value = value.item()
+        value = np.asarray(value).item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or float(value) % 1 != 0:
         raise TypeError(f"{name} must be an integer, got {describe(value)}")
     whole = int(value)  # type: ignore[call-overload]
@@ -29,7 +30,7 @@ def integer(name: str, value: Any, minimum: int = 0, maximum: int | None = None)
     return whole
 
 
-def unmasked(name: str, value: Any) -> None:
+def unmasked(name: str, value: object) -> None:
     """Refuse masked entries, since NumPy's conversions would bring back the numbers under them."""
     if isinstance(value, list | tuple):
         if any(
@@ -41,7 +42,7 @@ def unmasked(name: str, value: Any) -> None:
         raise ValueError(f"{name} has masked entries: say what they are worth, as with .filled(0)")
 
 
-def real_array(name: str, value: Any) -> np.ndarray:
+def real_array(name: str, value: object) -> np.ndarray:
     """A float64 copy of an array of real numbers, which may hold NaN and infinities."""
     if is_traced(value):
         raise TypeError(f"{name} must hold concrete numbers: build it outside jit and vmap")
@@ -57,7 +58,7 @@ def real_array(name: str, value: Any) -> np.ndarray:
     return array.astype(np.float64)
 
 
-def finite_array(name: str, value: Any, minimum: float | None = None) -> np.ndarray:
+def finite_array(name: str, value: object, minimum: float | None = None) -> np.ndarray:
     """A float64 copy of an array of finite numbers, none below `minimum`."""
     array = real_array(name, value)
     wrong = ~np.isfinite(array) | (array < (-np.inf if minimum is None else minimum))
@@ -69,7 +70,7 @@ def finite_array(name: str, value: Any, minimum: float | None = None) -> np.ndar
     return array
 
 
-def number(name: str, value: Any, minimum: float | None = None) -> float:
+def number(name: str, value: object, minimum: float | None = None) -> float:
     """One finite number, not below `minimum`."""
     array = finite_array(name, value, minimum)
     if array.ndim:
@@ -77,7 +78,7 @@ def number(name: str, value: Any, minimum: float | None = None) -> float:
     return float(array)
 
 
-def number_list(name: str, value: Any, minimum: float | None = None) -> np.ndarray:
+def number_list(name: str, value: object, minimum: float | None = None) -> np.ndarray:
     """One number or a list of them, as a vector that is not empty."""
     array = np.atleast_1d(finite_array(name, value, minimum))
     if array.ndim != 1 or not array.size:
@@ -85,7 +86,7 @@ def number_list(name: str, value: Any, minimum: float | None = None) -> np.ndarr
     return array
 
 
-def choice(name: str, value: Any, options: Collection[str]) -> str:
+def choice(name: str, value: object, options: Collection[str]) -> str:
     """One of a few names."""
     if not isinstance(value, str) or value not in options:
         listed = ", ".join(map(repr, options))
@@ -93,7 +94,7 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     return value
 
 
-def seed(value: Any) -> int:
+def seed(value: object) -> int:
     """A seed of up to 64 bits; a fresh one for `None`."""
     if value is None:
         # 53 bits survive JSON readers that hold every number as a double.
@@ -103,7 +104,7 @@ def seed(value: Any) -> int:
     return integer("seed", value, 0, 2**64 - 1)
 
 
-def record_points(record_at: Any, num_steps: int) -> np.ndarray:
+def record_points(record_at: object, num_steps: int) -> np.ndarray:
     """The steps to record at: increasing, and within 1..`num_steps`."""
     if isinstance(record_at, range):
         integer("the length of record_at", len(record_at), 1, limits.RECORD_POINTS)
@@ -117,7 +118,7 @@ def record_points(record_at: Any, num_steps: int) -> np.ndarray:
     return points.astype(np.int64)
 
 
-def recorded_steps(record_at: Any, num_steps: int) -> np.ndarray:
+def recorded_steps(record_at: object, num_steps: int) -> np.ndarray:
     """A sweep's `record_at`; by default ten steps a decade, and the last.
 
     A longer run's default grid holds all but that last one.
@@ -128,28 +129,28 @@ def recorded_steps(record_at: Any, num_steps: int) -> np.ndarray:
     return np.unique(np.append(grid[grid < num_steps], num_steps))
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     """Whether `value` is a JAX tracer, whose numbers are not known yet."""
     from jax.core import Tracer
 
     return isinstance(value, Tracer)
 
 
-def array_module(*trees: object) -> Any:
+def array_module(*trees: object) -> ModuleType:
     """`jax.numpy` if any of these holds a traced value, and otherwise NumPy."""
     import jax
 
     return jax.numpy if any(map(is_traced, jax.tree.leaves(trees))) else np
 
 
-def total_weight(*weights: Any) -> None:
+def total_weight(*weights: ArrayLike) -> None:
     """Refuse weights whose energies could leave float64."""
     with np.errstate(over="ignore"):
         if sum(np.abs(part).sum() for part in weights) > 1e300:
             raise ValueError("the weights add up to more than 1e300, so energies would overflow")
 
 
-def describe(value: Any) -> str:
+def describe(value: object) -> str:
     """A short form of a user's value for an error message."""
     if is_traced(value):
         return "a traced value (make it a static argument of jit)"

@@ -4,7 +4,7 @@ Digits are balanced (the low one lies in ±2^23), so a small count of either sig
 of zero and converts to float32 without cancellation. A count known to be small has one digit.
 """
 
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +14,11 @@ from jax import lax
 BITS = 24
 BASE = 1 << BITS
 
-Digits = tuple[Any, ...]
+Whole = TypeVar("Whole", int, jax.Array)
+Digits = tuple[jax.Array, ...]
 
 
-def split(value: Any, count: int = 2) -> Digits:
+def split(value: Whole, count: int = 2) -> tuple[Whole, ...]:
     """The digits of a Python integer or an int32 array."""
     if count == 1:
         return (value,)

@@ -5,28 +5,29 @@ import inspect
 import numbers
 from collections.abc import Callable
 from types import CodeType
-from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxanneal._core import functions, storage
+from jaxanneal._core.pytrees import PyTree
 
 
-def of_traced(tree: Any) -> str:
+def of_traced(tree: PyTree) -> str:
     """The numbers in `tree`, and the programs of the traced functions in it."""
     programs = [traced.program.digest for traced in functions.functions_in(tree)]
     return storage.digest([numbers_in(tree), programs])
 
 
-def numbers_in(tree: Any) -> list[Any]:
+def numbers_in(tree: PyTree) -> list[ArrayLike]:
     """The concrete leaves of `tree`, with random keys as their words."""
     leaves = [x for x in jax.tree.leaves(tree) if not isinstance(x, jax.core.Tracer)]
     is_key = [str(getattr(x, "dtype", "")).startswith("key<") for x in leaves]
     return [jax.random.key_data(x) if key else x for x, key in zip(leaves, is_key, strict=True)]
 
 
-def of_python(function: Callable[..., Any]) -> str:
+def of_python(function: Callable[..., PyTree]) -> str:
     """A Python function's code, and the numbers, arrays, text and functions that it names.
 
     Lists, dicts and objects are left out, since a function may keep a count or a cache in them. So
@@ -35,7 +36,7 @@ def of_python(function: Callable[..., Any]) -> str:
     return storage.digest(_described(function, set()))
 
 
-def _described(value: Any, seen: set[int]) -> Any:
+def _described(value: object, seen: set[int]) -> object:
     if isinstance(value, numbers.Real | str | bytes | np.ndarray | jax.Array):
         return None if getattr(value, "dtype", None) == np.object_ else numbers_in(value)
     if isinstance(value, tuple):
@@ -64,18 +65,18 @@ def _names(code: CodeType) -> list[str]:
     return [*code.co_names, *inner]
 
 
-def in_64_bits(function: Callable[..., Any] | None, *examples: Any) -> str | None:
+def in_64_bits(function: Callable[..., PyTree] | None, *examples: PyTree) -> str | None:
     """Tells apart two functions whose numbers round to the same 32 bits."""
     with jax.enable_x64():
         return function and of_traced(functions.trace_or_none(function, examples))
 
 
-def of_callbacks(tree: Any, probes: Callable[[], Any]) -> str:
+def of_callbacks(tree: PyTree, probes: Callable[[], PyTree]) -> str:
     """What no trace shows: the Python that functions in `tree` call, and their values on `probes`.
 
     Only functions that take such arguments are tried on them.
     """
-    found: list[Any] = []
+    found: list[str | np.ndarray] = []
     for traced in functions.functions_in(tree):
         calls = [call.params.get("callback") for call in functions.equations(traced.program.jaxpr)]
         if any(calls):

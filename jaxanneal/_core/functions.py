@@ -10,8 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.tree_util import PyTreeDef
 
-from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal._core.pytrees import STATIC, Array, PyTree, pytree
 
 Equation = Any  # a `JaxprEqn`, whose own annotations hide the shapes and types of its variables
 _WIDE_TYPES = np.int64, np.uint64, np.float64, np.complex128
@@ -24,8 +25,8 @@ class Program:
     digest: str
     identity: int | None  # tells apart functions that differ only in a Python callback
     is_wide: bool  # whether it holds 64-bit numbers
-    jaxpr: Any = field(compare=False, repr=False)  # takes the constants, then the arguments
-    outputs: Any = field(repr=False)
+    jaxpr: ClosedJaxpr = field(compare=False, repr=False)  # takes the constants, then the arguments
+    outputs: PyTreeDef = field(repr=False)
 
 
 @pytree
@@ -33,14 +34,14 @@ class Program:
 class Traced:
     """A function of fixed argument shapes. Its leaves may be tracers of an enclosing `vmap`."""
 
-    constants: list[Any]
+    constants: list
     program: Program = field(metadata=STATIC)
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: PyTree) -> PyTree:
         results = jaxpr_as_fun(self.program.jaxpr)(*self.constants, *jax.tree.leaves(args))
         return jax.tree.unflatten(self.program.outputs, results)
 
-    def converting(self, *args: Any) -> Any:
+    def converting(self, *args: PyTree) -> PyTree:
         """The function, of arguments that may have other types than it was traced with."""
         wanted = self.program.jaxpr.in_avals[len(self.constants) :]
         pairs = zip(jax.tree.leaves(args), wanted, strict=True)
@@ -51,7 +52,7 @@ class Traced:
             ]
         )
 
-    def on_batches(self, *batches: Any) -> np.ndarray:
+    def on_batches(self, *batches: PyTree) -> np.ndarray:
         """Its values in float64, on batches of concrete arguments."""
         count = len(jax.tree.leaves(batches)[0])
         size = sum(np.size(leaf) for leaf in jax.tree.leaves(batches)) // max(count, 1)
@@ -89,11 +90,13 @@ class Traced:
 
 
 @jax.jit
-def _call_on_batch(traced: Traced, *batches: Any) -> Any:
+def _call_on_batch(traced: Traced, *batches: PyTree) -> PyTree:
     return jax.vmap(traced.converting)(*batches)
 
 
-def jaxpr_of(name: str, function: Callable[..., Any], *examples: Any) -> tuple[ClosedJaxpr, Any]:
+def jaxpr_of(
+    name: str, function: Callable[..., PyTree], *examples: PyTree
+) -> tuple[ClosedJaxpr, PyTree]:
     """`function` as it behaves now, and the shapes of its result; `name` is for errors."""
     try:
         # A GPU would otherwise multiply matrices with ten bits of each float32.
@@ -104,7 +107,7 @@ def jaxpr_of(name: str, function: Callable[..., Any], *examples: Any) -> tuple[C
         raise TypeError(f"{name} must be a function that JAX can trace ({reason})") from error
 
 
-def trace(name: str, function: Callable[..., Any], *examples: Any) -> tuple[Traced, Any]:
+def trace(name: str, function: Callable[..., PyTree], *examples: PyTree) -> tuple[Traced, PyTree]:
     """`jaxpr_of`, as a pytree.
 
     JAX caches by the function object, and would miss a global that a notebook has since changed.
@@ -112,7 +115,7 @@ def trace(name: str, function: Callable[..., Any], *examples: Any) -> tuple[Trac
     """
     closed, shapes = jaxpr_of(name, function, *examples)
 
-    def with_constants(constants: list[Any], args: Any) -> Any:
+    def with_constants(constants: list[Array], args: PyTree) -> PyTree:
         return jaxpr_as_fun(ClosedJaxpr(closed.jaxpr, constants))(*jax.tree.leaves(args))
 
     abstract = [jax.ShapeDtypeStruct(v.aval.shape, v.aval.dtype) for v in closed.jaxpr.constvars]
@@ -132,14 +135,14 @@ def trace(name: str, function: Callable[..., Any], *examples: Any) -> tuple[Trac
     return Traced(constants, program), shapes
 
 
-def trace_or_none(function: Callable[..., Any], examples: Any) -> Traced | None:
+def trace_or_none(function: Callable[..., PyTree], examples: PyTree) -> Traced | None:
     try:
         return trace("", function, *examples)[0]
     except (TypeError, ValueError):
         return None
 
 
-def required_arguments(function: Callable[..., Any]) -> int:
+def required_arguments(function: Callable[..., PyTree]) -> int:
     """How many positional arguments `function` must be given."""
     try:
         parameters = inspect.signature(function).parameters.values()
@@ -148,7 +151,7 @@ def required_arguments(function: Callable[..., Any]) -> int:
     return sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
 
 
-def inner_jaxprs(params: dict[str, Any]) -> Iterator[Any]:
+def inner_jaxprs(params: dict[str, object]) -> Iterator[ClosedJaxpr]:
     """The functions among the parameters of an operation."""
     for value in params.values():
         for item in value if isinstance(value, tuple) else (value,):
@@ -156,7 +159,7 @@ def inner_jaxprs(params: dict[str, Any]) -> Iterator[Any]:
                 yield item
 
 
-def equations(jaxpr: Any) -> Iterator[Equation]:
+def equations(jaxpr: ClosedJaxpr) -> Iterator[Equation]:
     """The operations of `jaxpr`, at any depth."""
     for equation in jaxpr.eqns:
         yield equation
@@ -164,7 +167,7 @@ def equations(jaxpr: Any) -> Iterator[Equation]:
             yield from equations(inner)
 
 
-def draws_random_numbers(jaxpr: Any) -> bool:
+def draws_random_numbers(jaxpr: ClosedJaxpr) -> bool:
     return any(equation.primitive.name == "random_bits" for equation in equations(jaxpr))
 
 
@@ -173,7 +176,7 @@ def can_use_64_bits() -> bool:
     return jax.enable_x64.value or not isinstance(jnp.negative(0), jax.core.Tracer)
 
 
-def functions_in(tree: Any) -> Iterator[Traced]:
+def functions_in(tree: PyTree) -> Iterator[Traced]:
     for node in jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, Traced | PerChain)):
         if isinstance(node, PerChain):
             yield from functions_in(node.whole)
@@ -181,7 +184,7 @@ def functions_in(tree: Any) -> Iterator[Traced]:
             yield node
 
 
-def needs_64_bits(tree: Any) -> bool:
+def needs_64_bits(tree: PyTree) -> bool:
     """Whether `tree` holds a function that runs only under `jax.enable_x64`, or that is on."""
     return jax.enable_x64.value or any(f.program.is_wide for f in functions_in(tree))
 
@@ -191,30 +194,30 @@ def needs_64_bits(tree: Any) -> bool:
 class PerChain:
     """A callable pytree, some of whose leaves have a leading axis with one entry for each chain."""
 
-    leaves: list[Any]
-    structure: Any = field(metadata=STATIC)
+    leaves: list
+    structure: PyTreeDef = field(metadata=STATIC)
     mapped: tuple[bool, ...] = field(metadata=STATIC)
 
     @staticmethod
-    def of(function: Any, mapped: Callable[[Any], bool] = lambda leaf: False) -> "PerChain":
+    def of(function: PyTree, mapped: Callable[[Array], bool] = lambda leaf: False) -> "PerChain":
         leaves, structure = jax.tree.flatten(function)
         return PerChain(leaves, structure, tuple(map(mapped, leaves)))
 
-    def __call__(self, argument: Any, axis: int | None, lanes: int) -> Any:
+    def __call__(self, argument: PyTree, axis: int | None, lanes: int) -> PyTree:
         """Each chain's function at `argument`, whose `axis` is the chains; they come out last."""
 
-        def call(leaves: list[Any], argument: Any) -> Any:
+        def call(leaves: list[Array], argument: PyTree) -> PyTree:
             return jax.tree.unflatten(self.structure, leaves)(argument)
 
         axes = [0 if mapped else None for mapped in self.mapped]
         return jax.vmap(call, (axes, axis), -1, axis_size=lanes)(self.leaves, argument)
 
-    def select(self, chains: Any) -> "PerChain":
+    def select(self, chains: Array) -> "PerChain":
         """The functions of the chains at the given indices."""
         pairs = zip(self.leaves, self.mapped, strict=True)
         leaves = [leaf[chains] if mapped else leaf for leaf, mapped in pairs]
         return PerChain(leaves, self.structure, self.mapped)
 
     @property
-    def whole(self) -> Any:
+    def whole(self) -> PyTree:
         return jax.tree.unflatten(self.structure, self.leaves)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -33,7 +32,7 @@ class Range:
         return Range(low, high, whole, high - low if high > low else 0.0)
 
     @staticmethod
-    def of_type(dtype: Any) -> "Range":
+    def of_type(dtype: np.dtype) -> "Range":
         if dtype == np.bool_:
             return Range.between(0, 1, True)
         if getattr(dtype, "kind", None) in ("i", "u"):

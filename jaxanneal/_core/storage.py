@@ -9,7 +9,7 @@ import dataclasses
 import hashlib
 import json
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
@@ -69,13 +69,13 @@ def is_checkpoint(path: FilePath) -> bool:
         return False
 
 
-def write(path: FilePath, value: Any) -> None:
+def write(path: FilePath, value: object) -> None:
     """Store `value`: any nest of dataclasses with a `kind`, collections, arrays and scalars."""
     with outputs.replacing(path) as file:
         dump(file, value)
 
 
-def dump(file: IO[bytes], value: Any) -> None:
+def dump(file: IO[bytes], value: object) -> None:
     arrays: dict[str, Any] = {}
     document = {"format": "jaxanneal", "version": FORMAT_VERSION, "value": _encode(value, arrays)}
     arrays["document"] = np.frombuffer(json.dumps(document).encode(), np.uint8)
@@ -102,9 +102,9 @@ def parse(file: IO[bytes], name: str, class_of: Callable[[str], type]) -> Any:
     )
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
     """A fingerprint of what `write` would store."""
-    arrays: dict[str, Any] = {}
+    arrays: dict[str, np.ndarray] = {}
     hashed = hashlib.sha256(json.dumps(_encode(value, arrays)).encode())
     for array in arrays.values():
         hashed.update(f"{array.dtype}{array.shape}".encode())
@@ -112,7 +112,7 @@ def digest(value: Any) -> str:
     return hashed.hexdigest()
 
 
-def _encode(value: Any, arrays: dict[str, Any]) -> Any:
+def _encode(value: object, arrays: dict[str, np.ndarray]) -> object:
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | int | float):
@@ -142,7 +142,7 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     return repr(value)
 
 
-def _own_pytree(value: Any) -> dict[str, Any]:
+def _own_pytree(value: object) -> dict[str, object]:
     """The arrays, by path, of a state whose class is the user's own; nothing for other values."""
     from jax.tree_util import keystr, tree_leaves_with_path
 
@@ -152,8 +152,8 @@ def _own_pytree(value: Any) -> dict[str, Any]:
     return {keystr(path, simple=True, separator="."): leaf for path, leaf in paths if path}
 
 
-def _decode(node: Any, arrays: Any, class_of: Callable[[str], type]) -> Any:
-    def decode(node: Any) -> Any:
+def _decode(node: object, arrays: Mapping[str, np.ndarray], class_of: Callable[[str], type]) -> Any:
+    def decode(node: object) -> Any:
         if not isinstance(node, dict):
             return node
         ((tag, content),) = node.items()

@@ -4,14 +4,14 @@ Integers add exactly, in two words. Floats add in three, each holding the roundi
 before; two would drift by 1e-6 over 10^9 equal terms.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-Sum = tuple[Any, ...]
+from jaxanneal._core.pytrees import Array
+
+Sum = tuple[Array, ...]
 
 
 def zero(like: jax.Array | jax.ShapeDtypeStruct) -> Sum:
@@ -27,9 +27,10 @@ def add(total: Sum, term: jax.Array) -> Sum:
         low = total[0] + addend
         return low, total[1] + (term >> 31) + (low < addend).astype(jnp.int32)
     # The barrier keeps XLA from fusing a product into these additions, or regrouping them.
-    first, error = two_sum(total[0], lax.optimization_barrier(term))
-    second, error = two_sum(total[1], error)
-    second, third = two_sum(second, total[2] + error)
+    first, second, third = map(jnp.asarray, total)
+    first, error = two_sum(first, lax.optimization_barrier(term))
+    second, error = two_sum(second, error)
+    second, third = two_sum(second, third + error)
     return *two_sum(first, second), third
 
 
@@ -40,7 +41,7 @@ def two_sum(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
     return total, (a - (total - b_kept)) + (b - b_kept)
 
 
-def value(total: Sum, dtype: Any) -> Any:
+def value(total: Sum, dtype: type[np.floating]) -> Array:
     """The sum as one float: float32 on the device, or float64 from NumPy arrays."""
     if len(total) == 2:
         # A signed low word, so that a small negative sum is not a difference of two huge ones.

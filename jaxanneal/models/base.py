@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -54,11 +54,11 @@ class Model(Weighted, Storable, ABC):
         """U of checked states, which have one leading axis."""
 
     @abstractmethod
-    def state_like(self) -> Any:
+    def state_like(self) -> PyTree:
         """The shape and type of one state, as users' functions receive it."""
 
     @abstractmethod
-    def check_states(self, name: str, states: Any) -> Any:
+    def check_states(self, name: str, states: PyTree) -> PyTree:
         """One state or a batch of them in the form that kernels take, or a `ValueError`."""
 
     @abstractmethod
@@ -69,7 +69,7 @@ class Model(Weighted, Storable, ABC):
         """The least and the greatest number in any state, if those are known."""
         return None
 
-    def probes(self) -> Any:
+    def probes(self) -> PyTree:
         """A batch of states that is always the same, to try a function on."""
         rng, (low, high) = np.random.default_rng(0), self.state_bounds() or (0, 1)
         return jax.tree.map(
@@ -108,7 +108,7 @@ class Model(Weighted, Storable, ABC):
         """The size of the change of energy in a move from a random state, roughly."""
         return self.largest_change()
 
-    def batch_shape(self, states: Any) -> tuple[int, ...]:
+    def batch_shape(self, states: PyTree) -> tuple[int, ...]:
         """The leading axes of checked `states`, before those of one state."""
         given, single = jax.tree.leaves(states)[0], jax.tree.leaves(self.state_like())[0]
         return tuple(given.shape[: given.ndim - single.ndim])
@@ -161,7 +161,7 @@ class ProductModel(Model):
     def state_like(self) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(self.shape, jnp.int32)
 
-    def check_states(self, name: str, states: Any) -> Any:
+    def check_states(self, name: str, states: PyTree) -> PyTree:
         if not frames.is_frame(states):
             states = frames.rows_by_label(name, states)
         elif len(self.shape) == 1 and isinstance(by := frames.rows_by_label(name, states.T), dict):
@@ -233,7 +233,7 @@ class BinaryModel(ProductModel):
         return (states == self.values[0]) | (states == self.values[1])
 
 
-def check_model(model: Any) -> Model:
+def check_model(model: object) -> Model:
     """`model`, or a `TypeError` that says how to make one."""
     if not isinstance(model, Model):
         raise TypeError(

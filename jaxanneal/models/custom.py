@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxanneal._core import checks, text
 from jaxanneal._core.pytrees import Array, PyTree
@@ -18,9 +19,9 @@ KEY_TYPE = "threefry2x32"  # of the keys that a proposal receives
 
 
 def custom(
-    energy_fn: Callable[[Any], Any],
-    propose_fn: Callable[[jax.Array, Any], Any],
-    initial_state: Any,
+    energy_fn: Callable[[PyTree], ArrayLike],
+    propose_fn: Callable[[jax.Array, PyTree], PyTree],
+    initial_state: PyTree,
     *,
     delta: float | None = None,
     diameter: int | None = None,
@@ -62,13 +63,15 @@ def custom(
     return model
 
 
-def _is_list_of_numbers(node: Any) -> bool:
+def _is_list_of_numbers(node: object) -> bool:
     return isinstance(node, list) and all(
         isinstance(item, int | float | np.number) or _is_list_of_numbers(item) for item in node
     )
 
 
-def _as_array(leaf: Any, dtype: Any = None, name: str = "initial_state") -> Any:
+def _as_array(
+    leaf: PyTree, dtype: np.dtype | type | None = None, name: str = "initial_state"
+) -> Array:
     if checks.is_traced(leaf):
         return jnp.asarray(leaf, dtype or (jnp.int32 if leaf.dtype == jnp.int8 else leaf.dtype))
     numbers = checks.real_array(name, leaf)
@@ -82,11 +85,11 @@ def _as_array(leaf: Any, dtype: Any = None, name: str = "initial_state") -> Any:
     return array
 
 
-def _like(state: Any) -> Any:
+def _like(state: PyTree) -> PyTree:
     return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), state)
 
 
-def _describe(state: Any) -> Any:
+def _describe(state: PyTree) -> PyTree:
     return jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", state)
 
 
@@ -100,7 +103,7 @@ class Custom(Model):
 
     function: UserFunction
     proposal: UserFunction
-    initial_state: Any
+    initial_state: PyTree
     delta: float | None  # the user's bounds
     diameter: int | None
 
@@ -112,10 +115,10 @@ class Custom(Model):
     def _energies(self, states: PyTree) -> Array:
         return self.function.evaluate(states)
 
-    def state_like(self) -> Any:
+    def state_like(self) -> PyTree:
         return _like(self.initial_state)
 
-    def check_states(self, name: str, states: Any) -> Any:
+    def check_states(self, name: str, states: PyTree) -> PyTree:
         likes = jax.tree.leaves(self.state_like())
         structure: Any = jax.tree.structure(self.state_like())
         expected = f"{name} must be like the model's state, {_describe(self.initial_state)}"
@@ -130,7 +133,7 @@ class Custom(Model):
             raise ValueError(f"{expected}, got {_describe(states)}")
         return states
 
-    def probes(self) -> Any:
+    def probes(self) -> PyTree:
         """The proposals from the start."""
         keys = jax.random.split(jax.random.key(0, impl=KEY_TYPE), 32)
         return jax.vmap(self.proposal.exact, (0, None))(keys, self.initial_state)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any
+from types import ModuleType
 
 import jax.numpy as jnp
 import numpy as np
@@ -63,7 +63,7 @@ class TermModel(ColouredModel):
         return (self.num_sites,)
 
     @abstractmethod
-    def term_values(self, xp: Any, states: Any) -> list[Any]:
+    def term_values(self, xp: ModuleType, states: Array) -> list[Array]:
         """Arrays shaped (batch, terms) that add up to the energies of `states`."""
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import numpy as np
@@ -29,15 +29,17 @@ class UserFunction(Weighted):
     fingerprint: np.ndarray  # of the program and its numbers, the same in every process
 
     @staticmethod
-    def of(role: str, function: Callable[..., Any], *examples: Any) -> tuple["UserFunction", Any]:
+    def of(
+        role: str, function: Callable[..., PyTree], *examples: PyTree
+    ) -> tuple["UserFunction", PyTree]:
         """`function` as JAX traces it now, and the shapes of its result; `role` is for errors."""
         plain, result = functions.trace(role, _callable(role, function), *examples)
         return UserFunction._holding(function, plain, plain, [plain, None]), result
 
     @staticmethod
     def widened(
-        role: str, function: Callable[..., Any], examples: Any, bounds: widening.Bounds
-    ) -> tuple["UserFunction", Any]:
+        role: str, function: Callable[..., PyTree], examples: PyTree, bounds: widening.Bounds
+    ) -> tuple["UserFunction", PyTree]:
         """The same, with the values that NumPy would give in 64 bits wherever those can be had."""
         exact, result = widening.trace(role, _callable(role, function), *examples, bounds=bounds)
         if not functions.can_use_64_bits() or any(map(checks.is_traced, exact.constants)):
@@ -52,7 +54,7 @@ class UserFunction(Weighted):
 
     @staticmethod
     def _holding(
-        function: Callable[..., Any], plain: Traced | None, exact: Traced, known_by: list
+        function: Callable[..., PyTree], plain: Traced | None, exact: Traced, known_by: list
     ) -> "UserFunction":
         """Checkpoints hold the digest of `known_by`, so it must not follow how `exact` is made."""
         programs = [traced.program.digest for traced in known_by if traced]
@@ -61,11 +63,11 @@ class UserFunction(Weighted):
         vars(made).update(_plain=plain, _exact=exact)
         return made
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple]:
         # JAX cannot pickle a traced program, so a pickle keeps what a file keeps.
         return UserFunction, (self.name, self.fingerprint)
 
-    def __deepcopy__(self, memo: Any) -> "UserFunction":
+    def __deepcopy__(self, memo: dict) -> "UserFunction":
         return self
 
     @property
@@ -98,7 +100,7 @@ class UserFunction(Weighted):
         """Whether it closes over values of an enclosing `jit` or `vmap`."""
         return any(map(checks.is_traced, self.exact.constants))
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: PyTree) -> PyTree:
         """The function in JAX's present mode."""
         in_mode = self.runnable if jax.enable_x64.value or not self._plain else self._plain
         with jax.enable_x64(functions.needs_64_bits(in_mode)):
@@ -111,12 +113,12 @@ class UserFunction(Weighted):
         return self.exact.on_batches(*batches)
 
 
-def name_of(function: Callable[..., Any]) -> str:
+def name_of(function: Callable[..., PyTree]) -> str:
     """What tables and plots call a function."""
     return str(getattr(function, "__name__", "f")).replace("<lambda>", "f")
 
 
-def _callable(role: str, function: Any) -> Callable[..., Any]:
+def _callable(role: str, function: object) -> Callable[..., PyTree]:
     if not callable(function):
         raise TypeError(f"{role} must be a function, got {checks.describe(function)}")
     return function
@@ -127,7 +129,7 @@ def _canonical(like: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
 
 
 def traced_energy(
-    role: str, function: Callable[..., Any], probes: tuple, bounds: widening.Bounds
+    role: str, function: Callable[..., PyTree], probes: tuple, bounds: widening.Bounds
 ) -> UserFunction:
     """A function that gives one real number from arguments like those in the batches `probes`."""
     examples = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), probes)

@@ -1,7 +1,6 @@
 """Models made of another: independent replicas, and a chain beside the best state it has seen."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import numpy as np
@@ -55,18 +54,18 @@ class Replicas(Wrapper):
     def observable_shape(self, name: str) -> tuple[int, ...]:
         return () if name == "overlap" else (self.count, *self.model.observable_shape(name))
 
-    def state_like(self) -> Any:
+    def state_like(self) -> PyTree:
         return jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((self.count, *x.shape), x.dtype), self.model.state_like()
         )
 
-    def probes(self) -> Any:
+    def probes(self) -> PyTree:
         return jax.tree.map(
             lambda x: np.stack([np.roll(x, k, 0) for k in range(self.count)], 1),
             self.model.probes(),
         )
 
-    def check_states(self, name: str, states: Any) -> Any:
+    def check_states(self, name: str, states: PyTree) -> PyTree:
         states = self.model.check_states(name, states)
         if not (batch := self.model.batch_shape(states)):
             return jax.tree.map(lambda x: checks.array_module(x).stack([x] * self.count), states)
@@ -85,7 +84,7 @@ def unwrapped(model: Model) -> Model:
     return unwrapped(model.model) if isinstance(model, Wrapper) else model
 
 
-def replicated(model: Any, replicas: int) -> Model:
+def replicated(model: object, replicas: int) -> Model:
     """The checked model that a job with `replicas=` runs."""
     model, count = check_model(model), checks.integer("replicas", replicas, 1, limits.REPLICAS)
     return model if count == 1 else Replicas(model, count)
@@ -98,15 +97,15 @@ class WithBest(Wrapper):
     kind = "with_best"
     observables = ("energy",)
 
-    def energy(self, state: Any) -> Any:
+    def energy(self, state: PyTree) -> np.ndarray:
         return self.model.energy(state[0])
 
-    def state_like(self) -> Any:
+    def state_like(self) -> PyTree:
         return (self.model.state_like(),) * 2
 
-    def probes(self) -> Any:
+    def probes(self) -> PyTree:
         return self.model.probes()
 
-    def check_states(self, name: str, states: Any) -> Any:
+    def check_states(self, name: str, states: PyTree) -> PyTree:
         """A chain begins with its start as its best."""
         return (self.model.check_states(name, states),) * 2

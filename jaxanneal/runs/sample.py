@@ -65,7 +65,7 @@ def sample(
         kernel,
         observable,
         cooling,
-        cooling.beta,
+        np.asarray(cooling.beta),
         num_chains,
         initial_state,
         memory_limit,

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Hashable, Iterable
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -17,7 +16,7 @@ from jaxanneal.models.inputs.terms import Couplings
 
 
 def ising(
-    h: Any, J: Any, offset: float = 0.0, *, order: Iterable[Hashable] | None = None
+    h: object, J: object, offset: float = 0.0, *, order: Iterable[Hashable] | None = None
 ) -> Quadratic | Polynomial:
     """The Ising model U(s) = offset + Σ h_i s_i + Σ J_ij s_i s_j, with s = ±1.
 
@@ -58,7 +57,7 @@ def ising(
     return from_couplings(couplings, SPINS, linear, offset, order)
 
 
-def qubo(Q: Any, offset: float = 0.0, *, order: Iterable[Hashable] | None = None) -> Quadratic:
+def qubo(Q: object, offset: float = 0.0, *, order: Iterable[Hashable] | None = None) -> Quadratic:
     """The binary problem U(x) = offset + Σ Q_ij x_i x_j, with x in {0, 1}.
 
     `Q` is a dict `{(u, v): w}`, in which `(u,)` is a linear term and `()` a constant, a dense or
@@ -74,7 +73,7 @@ def qubo(Q: Any, offset: float = 0.0, *, order: Iterable[Hashable] | None = None
     return from_couplings(couplings, BITS, linear, offset, order)
 
 
-def maxcut(graph: Any) -> Quadratic:
+def maxcut(graph: object) -> Quadratic:
     """Max-Cut as the Ising model U(s) = Σ w_ij s_i s_j; `model.objective(s)` is the cut.
 
     `graph` is a symmetric or triangular adjacency matrix (each edge counts once), a dict

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks, limits
 from jaxanneal._core.pytrees import Array
@@ -23,8 +24,8 @@ _FEWEST_TILES, _MOST_AXES = 16, 4
 
 def lattice(
     shape: int | Sequence[int],
-    coupling: Any = 1.0,
-    field: Any = 0.0,
+    coupling: ArrayLike | Sequence[ArrayLike] = 1.0,
+    field: ArrayLike = 0.0,
     periodic: bool | Sequence[bool] = True,
 ) -> "Quadratic | UniformLattice":
     """The lattice model U(s) = −Σ coupling s_i s_j − Σ field s_i, with the physicist's signs.
@@ -46,10 +47,10 @@ def lattice(
     wraps = _per_axis("periodic", frames.by_position("periodic", periodic), len(sides))
     if not all(wrap in (True, False) for wrap in wraps):
         raise TypeError(f"periodic must be True or False, got {checks.describe(periodic)}")
-    coupling = frames.by_position("coupling", coupling)
+    couplings = frames.by_position("coupling", coupling)
     bonds = [
-        _array(f"coupling[{axis}]" if given is not coupling else "coupling", given)
-        for axis, given in enumerate(_per_axis("coupling", coupling, len(sides)))
+        _array(f"coupling[{axis}]" if given is not couplings else "coupling", given)
+        for axis, given in enumerate(_per_axis("coupling", couplings, len(sides)))
     ]
     fields = _array("field", field)
     if fields.shape not in ((), sides):
@@ -69,11 +70,11 @@ def lattice(
     return _with_edges(sides, bonds, fields, tuple(map(bool, wraps)))
 
 
-def _array(name: str, given: Any) -> np.ndarray:
+def _array(name: str, given: object) -> np.ndarray:
     return checks.finite_array(name, frames.by_position(name, given))
 
 
-def _per_axis(name: str, value: Any, num_axes: int) -> Sequence[Any]:
+def _per_axis(name: str, value: Any, num_axes: int) -> Sequence[object]:
     if not isinstance(value, list | tuple) and not np.ndim(value):
         return [value] * num_axes
     if len(value) != num_axes:

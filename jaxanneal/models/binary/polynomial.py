@@ -4,11 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from types import ModuleType
+from typing import TypeGuard
 
 import numpy as np
 
 from jaxanneal._core import checks, limits, text
+from jaxanneal._core.pytrees import Array
 from jaxanneal._core.weights import read_only
 from jaxanneal.models.base import BinaryModel
 from jaxanneal.models.binary.quadratic import SPINS
@@ -16,12 +18,14 @@ from jaxanneal.models.inputs import terms
 from jaxanneal.models.term_model import TermModel
 
 
-def has_higher_order(J: Any) -> bool:
+def has_higher_order(J: object) -> TypeGuard[Mapping]:
     """Whether a user's couplings join more than two spins anywhere."""
     return terms.is_dict(J) and any(isinstance(key, tuple) and len(key) > 2 for key in J)
 
 
-def polynomial(h: Any, J: Mapping, offset: float, order: Iterable[Hashable] | None) -> "Polynomial":
+def polynomial(
+    h: object, J: Mapping, offset: float, order: Iterable[Hashable] | None
+) -> "Polynomial":
     """The model of `ising`'s arguments, where the keys of `J` have any length."""
     if h is not None and not terms.is_dict(h):
         linear = terms.field_vector(h)
@@ -73,7 +77,7 @@ class Polynomial(TermModel, BinaryModel):
     labels: Sequence[Hashable]
     pinned_order: np.ndarray | None = None
 
-    def term_values(self, xp: Any, states: Any) -> list[Any]:
+    def term_values(self, xp: ModuleType, states: Array) -> list[Array]:
         signs = xp.concatenate([states[:, scope].prod(2) for scope in self.scopes], axis=1)
         return [signs * self.weights, xp.full((len(states), 1), self.offset)]
 

@@ -44,6 +44,7 @@ class Quadratic(ColouredModel, BinaryModel):
     objective_offset: float = 0.0
 
     def _energies(self, states: Array) -> Array:
+        states = states.reshape(len(states), self.num_sites)
         if any(map(checks.is_traced, (states, self.linear, self.weights))):
             states = jnp.asarray(states, float)
             products = states[:, self.pairs[:, 0]] * states[:, self.pairs[:, 1]]

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import jax
 import numpy as np
+import numpy.typing as npt
+from jax.typing import ArrayLike
 
 from jaxanneal._core import checks, limits, text
 from jaxanneal._core.pytrees import Array
@@ -20,11 +21,11 @@ from jaxanneal.models.user_function import OVERFLOW_ADVICE, UserFunction, traced
 _MOST_TABULATED = 2**16  # states; a table is exact in float64, and far quicker than a function
 _MOST_ENUMERATED = 2**20  # states, to find Δ
 
-Term = tuple[Callable[[jax.Array, jax.Array], Any], Any]
+Term = tuple[Callable[[jax.Array, jax.Array], ArrayLike], npt.ArrayLike]
 
 
 def discrete(
-    energy_fn: Callable[[jax.Array], Any] | Sequence[Term],
+    energy_fn: Callable[[jax.Array], ArrayLike] | Sequence[Term],
     sizes: Sequence[int],
     *,
     delta: float | None = None,
@@ -63,7 +64,7 @@ def discrete(
     )
 
 
-def _whole_numbers(name: str, given: Any, least: int, most: int) -> np.ndarray:
+def _whole_numbers(name: str, given: object, least: int, most: int) -> np.ndarray:
     array = checks.finite_array(name, given, least)
     if (wrong := array[(array % 1 != 0) | (array > most)]).size:
         raise ValueError(f"{name} must hold whole numbers up to {most:,}, got {wrong[0]:g}")
@@ -81,7 +82,9 @@ def _check_finite(name: str, energies: np.ndarray, states: np.ndarray) -> np.nda
     return energies
 
 
-def _tabulated(name: str, term: Any, sizes: np.ndarray) -> tuple[Any, ...]:
+def _tabulated(
+    name: str, term: object, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
     """The scopes, tables and extents of one kind of term."""
     if not isinstance(term, list | tuple) or len(term) != 2:
         raise TypeError(f"{name} must be a pair (function, scopes), got {checks.describe(term)}")

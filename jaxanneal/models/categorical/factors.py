@@ -1,11 +1,12 @@
 """A discrete energy as a sum of tables, each over a few sites."""
 
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from jaxanneal._core import text
+from jaxanneal._core.pytrees import Array
 from jaxanneal.models.enumeration import spreads, strides_of
 from jaxanneal.models.term_model import Agents, TermModel
 
@@ -26,7 +27,7 @@ class Factors(TermModel, Agents):
     extents: tuple[tuple[int, ...], ...]
     pinned_order: np.ndarray | None = None
 
-    def term_values(self, xp: Any, states: Any) -> list[Any]:
+    def term_values(self, xp: ModuleType, states: Array) -> list[Array]:
         return [
             xp.asarray(table)[np.arange(len(table)), states[:, scope].astype(int) @ strides_of(ext)]
             for scope, table, ext in zip(self.scopes, self.tables, self.extents, strict=True)

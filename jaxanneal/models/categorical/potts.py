@@ -2,17 +2,19 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from jaxanneal._core import checks, limits, text
+from jaxanneal._core.pytrees import Array
 from jaxanneal._core.weights import read_only
 from jaxanneal.models.inputs import frames, terms
 from jaxanneal.models.term_model import Categorical, Scopes, TermModel
 
 
-def potts(J: Any, q: int, h: Any = None, *, order: Iterable[Hashable] | None = None) -> "Potts":
+def potts(J: object, q: int, h: Any = None, *, order: Iterable[Hashable] | None = None) -> "Potts":
     """The Potts model U(x) = Σ J_ij [x_i = x_j] + Σ h_i(x_i), with x in {0, …, q − 1}.
 
     Args:
@@ -47,7 +49,7 @@ def potts(J: Any, q: int, h: Any = None, *, order: Iterable[Hashable] | None = N
     return Potts(q, pairs, weights, fields, float(diagonal.sum()), labels, order)
 
 
-def _row(name: str, given: Any, q: int) -> np.ndarray:
+def _row(name: str, given: object, q: int) -> np.ndarray:
     if (row := checks.finite_array(name, frames.by_position(name, given))).shape != (q,):
         raise ValueError(f"{name} must hold q = {q} numbers, got shape {row.shape}")
     return row
@@ -80,7 +82,7 @@ class Potts(TermModel, Categorical):
     def size_counts(self) -> dict[int, int]:
         return {self.q: self.num_sites}
 
-    def term_values(self, xp: Any, states: Any) -> list[Any]:
+    def term_values(self, xp: ModuleType, states: Array) -> list[Array]:
         agree = states[:, self.pairs[:, 0]] == states[:, self.pairs[:, 1]]
         values = [agree * self.weights, xp.full((len(states), 1), self.offset)]
         if self.fields is not None:

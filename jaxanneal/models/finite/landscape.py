@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -20,7 +19,7 @@ from jaxanneal.models.inputs import frames, terms
 _MOST_SEARCHED = 2**25  # states × entries, to search from every state for M
 
 
-def landscape(energies: Any, proposal: Any = None) -> "Landscape":
+def landscape(energies: object, proposal: object = None) -> "Landscape":
     """The Metropolis chain on the states 0, …, K − 1.
 
     Args:
@@ -37,10 +36,8 @@ def landscape(energies: Any, proposal: Any = None) -> "Landscape":
         proposal = scipy.sparse.csr_array((np.full(2 * size, 0.5), (rows, columns)))
     if not scipy.sparse.issparse(proposal):
         proposal = checks.real_array("proposal", frames.by_position("proposal", proposal))
-    if proposal.shape != (size, size):
-        raise ValueError(
-            f"proposal must be {size}×{size} like energies, got shape {proposal.shape}"
-        )
+    if (shape := getattr(proposal, "shape", None)) != (size, size):
+        raise ValueError(f"proposal must be {size}×{size} like energies, got shape {shape}")
     _, pairs, chances = terms.read_couplings("proposal", proposal)
     matrix = scipy.sparse.csr_array((chances, pairs.T), (size, size))
     check_stochastic("proposal", matrix.sum(1), matrix.min(1).toarray())

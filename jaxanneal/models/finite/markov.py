@@ -3,18 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxanneal._core import checks, functions, text
+from jaxanneal._core.pytrees import PyTree
 from jaxanneal.models.finite.numbered import Numbered, check_energies, check_stochastic
 from jaxanneal.models.user_function import UserFunction
 
 
-def markov_chain(matrix_fn: Callable[..., Any], energies: Any = None) -> "MarkovChain":
+def markov_chain(matrix_fn: Callable[..., PyTree], energies: object = None) -> "MarkovChain":
     """The chain on the states 0, …, K − 1 whose step n = 1, 2, … follows the matrix P_n.
 
     Args:
@@ -42,7 +43,7 @@ def markov_chain(matrix_fn: Callable[..., Any], energies: Any = None) -> "Markov
     return MarkovChain(function, energies, with_beta, whole_steps)
 
 
-def _traced(matrix: Callable[..., Any]) -> tuple[UserFunction, Any, bool]:
+def _traced(matrix: Callable[..., PyTree]) -> tuple[UserFunction, PyTree, bool]:
     """The function with n as an integer, which can index; or as a float if that overflows."""
     whole, beta = jax.ShapeDtypeStruct((), np.int64), jax.ShapeDtypeStruct((), np.float64)
     function, result = UserFunction.widened("matrix_fn", matrix, (whole, beta), (1, 2**31))
@@ -81,7 +82,7 @@ class MarkovChain(Numbered):
     with_beta: bool
     whole_steps: bool  # whether the function takes n as an integer
 
-    def matrix(self, n: Any, beta: Any = 0.0) -> jax.Array:
+    def matrix(self, n: ArrayLike, beta: ArrayLike = 0.0) -> jax.Array:
         """P_n, in float64 where JAX has that turned on."""
         if self.function is not None:
             return self.function(n, beta)

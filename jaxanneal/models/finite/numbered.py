@@ -1,13 +1,11 @@
 """Models whose states are the numbers 0, …, K − 1."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks
-from jaxanneal._core.pytrees import Array
+from jaxanneal._core.pytrees import Array, PyTree
 from jaxanneal._core.weights import read_only
 from jaxanneal.models.base import Model
 
@@ -30,7 +28,7 @@ class Numbered(Model):
     def state_bounds(self) -> tuple[int, int]:
         return 0, self.num_states - 1
 
-    def check_states(self, name: str, states: Any) -> Any:
+    def check_states(self, name: str, states: PyTree) -> Array:
         if checks.is_traced(states):
             return jnp.asarray(states, jnp.int32)
         array = checks.real_array(name, states)
@@ -42,7 +40,7 @@ class Numbered(Model):
         return array.astype(np.int32)
 
 
-def check_energies(energies: Any) -> np.ndarray:
+def check_energies(energies: object) -> np.ndarray:
     """One finite energy for each state."""
     array = checks.number_list("energies", energies)
     checks.total_weight(array)

@@ -2,55 +2,57 @@
 
 import sys
 from collections.abc import Collection, Hashable
-from typing import Any
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
 from jaxanneal._core import checks
 from jaxanneal.models.inputs import columns
 
+if TYPE_CHECKING:
+    from pandas import DataFrame, Index, Series
+
 _AXES = {"latitude": "lat", "longitude": "lon", "lng": "lon", "long": "lon"}
 
 
-def is_frame(given: Any) -> bool:
+def is_frame(given: object) -> TypeGuard["DataFrame"]:
     """Whether `given` is a DataFrame."""
     return _is(given, "DataFrame")
 
 
-def rows_by_label(name: str, given: Any, known: Collection[Hashable] = ()) -> Any:
+def rows_by_label(name: str, given: object, known: Collection[Hashable] = ()) -> object:
     """A labelled Series, or the rows of a labelled DataFrame, as a dict; anything else as it is.
 
     The labels 0, 1, … count too if they are the `known` ones, which may stand in another order.
     """
-    if not (_is(given, "Series") or is_frame(given)):
+    if not _is(given, "Series", "DataFrame"):
         return given
     if _labels(name, given.index) or (known and set(known) == set(given.index)):
         return dict(zip(given.index.tolist(), given.to_numpy(), strict=True))
     return given
 
 
-def by_position(name: str, given: Any) -> Any:
+def by_position(name: str, given: object) -> object:
     """An array whose places have no names but 0, 1, …: pandas' labels must be those."""
-    if not (_is(given, "Series") or is_frame(given)):
+    if not _is(given, "Series", "DataFrame"):
         return check_unlabelled(name, given)
-    for axis, index in enumerate(given.axes):
+    for index in given.axes:
         if odd := [label for label in _labels(name, index) or () if label not in range(len(index))]:
             raise ValueError(
                 f"{name} has the label {odd[0]!r}, but its places are 0 to {len(index) - 1}: "
                 "give .to_numpy() to take it as it stands"
             )
-        given = given.sort_index(axis=axis)
-    return given.to_numpy()
+    return (given.sort_index(axis=1) if is_frame(given) else given).sort_index().to_numpy()
 
 
-def check_unlabelled(name: str, given: Any) -> Any:
+def check_unlabelled(name: str, given: object) -> object:
     """Refuse the tables of other libraries, whose labels NumPy would drop."""
     if hasattr(given, "to_pandas") and not is_frame(given):
         raise TypeError(f"{name} may have labels: give .to_pandas(), or an array without them")
     return given
 
 
-def edge_rows(name: str, frame: Any) -> list[tuple] | None:
+def edge_rows(name: str, frame: "DataFrame") -> list[tuple] | None:
     """The rows (u, v) or (u, v, weight), if a DataFrame's columns say that it lists edges."""
     roles = columns.roles_of(frame.columns)
     has_ends, is_square = "source" in roles, frame.shape[0] == frame.shape[1]
@@ -72,7 +74,7 @@ def edge_rows(name: str, frame: Any) -> list[tuple] | None:
     return list(used.itertuples(index=False, name=None))
 
 
-def places(frame: Any, on_sphere: bool) -> Any:
+def places(frame: "DataFrame", on_sphere: bool) -> "DataFrame":
     """A DataFrame of coordinates, once its columns' names are understood; latitude comes first."""
     names = [_AXES.get(columns.bare(column), columns.bare(column)) for column in frame.columns]
     known = [["lat", "lon"], *[["x", "y"], ["x", "y", "z"]] * (not on_sphere)]
@@ -87,7 +89,7 @@ def places(frame: Any, on_sphere: bool) -> Any:
     )
 
 
-def square(name: str, frame: Any) -> tuple[list[Hashable] | None, np.ndarray]:
+def square(name: str, frame: "DataFrame") -> tuple[list[Hashable] | None, np.ndarray]:
     """The labels of a square DataFrame, if any, and its numbers with the columns in that order."""
     rows, across = _labels(name, frame.index), _labels(name, frame.columns)
     if frame.shape[0] == frame.shape[1] and set(frame.index) == set(frame.columns):
@@ -98,12 +100,12 @@ def square(name: str, frame: Any) -> tuple[list[Hashable] | None, np.ndarray]:
     return rows or across, checks.real_array(name, frame)
 
 
-def _is(given: Any, kind: str) -> bool:
+def _is(given: object, *kinds: str) -> TypeGuard["DataFrame | Series"]:
     # Whoever holds a pandas object has imported pandas, which is no dependency.
-    return isinstance(given, getattr(sys.modules.get("pandas"), kind, ()))
+    return any(isinstance(given, getattr(sys.modules.get("pandas"), kind, ())) for kind in kinds)
 
 
-def _labels(name: str, index: Any) -> list[Hashable] | None:
+def _labels(name: str, index: "Index") -> list[Hashable] | None:
     if not index.is_unique:
         raise ValueError(f"{name} has the label {index[index.duplicated()].tolist()[0]!r} twice")
     if index.nlevels == 1 and index.hasnans:

@@ -17,7 +17,7 @@ class Edges(NamedTuple):
     weighted: bool  # or else some have no weight, and weigh 1
 
 
-def edges_of(name: str, given: Any, has_diagonal: bool) -> Edges | None:
+def edges_of(name: str, given: object, has_diagonal: bool) -> Edges | None:
     """The edges that `given` lists, or None if it is a matrix or a dict."""
     rustworkx = sys.modules.get("rustworkx")
     if rustworkx and isinstance(given, rustworkx.PyGraph | rustworkx.PyDiGraph):
@@ -46,7 +46,7 @@ def could_be_edges(rows: np.ndarray) -> bool:
     return bool(((ends >= 0) & (ends < 2**53) & (ends == np.floor(ends))).all())
 
 
-def _is_view(given: Any) -> bool:
+def _is_view(given: object) -> bool:
     return type(given).__module__.startswith(("networkx", "rustworkx"))
 
 

@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import scipy.sparse
@@ -21,18 +21,18 @@ class Couplings(NamedTuple):
     weights: np.ndarray  # (entries,) float64
 
 
-def is_dict(given: Any) -> bool:
+def is_dict(given: object) -> TypeGuard[Mapping]:
     """Whether `given` is a mapping and no matrix: SciPy's DOK format is both."""
     return isinstance(given, Mapping) and not scipy.sparse.issparse(given)
 
 
-def read_couplings(name: str, given: Any, known: Iterable[Hashable] = ()) -> Couplings:
+def read_couplings(name: str, given: object, known: Iterable[Hashable] = ()) -> Couplings:
     """A dict `{(u, v): w}`, edges or a square matrix. Labels come after those in `known`."""
     if edges := graphs.edges_of(name, given, has_diagonal=True):
         return of_edges(name, edges, known)
     if frames.is_frame(given):
         names, matrix = frames.square(name, given)
-        plain = read_couplings(name, matrix)
+        plain = _read_matrix(name, matrix)
         if names is None:
             return plain
         labels = arrange_labels(chain(known, names))
@@ -40,9 +40,13 @@ def read_couplings(name: str, given: Any, known: Iterable[Hashable] = ()) -> Cou
     given = frames.rows_by_label(name, given)
     if given is None or is_dict(given):
         return _read_dict(name, given or {}, known)
-    if not scipy.sparse.issparse(given):
-        given = checks.real_array(name, frames.check_unlabelled(name, given))
-        given = given.reshape(0, 0) if given.shape == (0,) else given
+    if scipy.sparse.issparse(given):
+        return _read_matrix(name, given)
+    matrix = checks.real_array(name, frames.check_unlabelled(name, given))
+    return _read_matrix(name, matrix.reshape(0, 0) if matrix.shape == (0,) else matrix)
+
+
+def _read_matrix(name: str, given: scipy.sparse.sparray) -> Couplings:
     if given.ndim != 2 or given.shape[0] != given.shape[1]:
         raise ValueError(
             f"{name} must be a dict {{(u, v): weight}} or a square matrix, got shape {given.shape}"
@@ -68,7 +72,7 @@ def of_edges(name: str, edges: graphs.Edges, known: Iterable[Hashable] = ()) -> 
     return Couplings(labels, positions(name, ends, labels).reshape(-1, 2), weights)
 
 
-def split_short_keys(name: str, given: Any) -> tuple[Any, dict[Hashable, float], float]:
+def split_short_keys(name: str, given: object) -> tuple[object, dict[Hashable, float], float]:
     """A polynomial's dict without its keys `(u,)` and `()`; those as a dict, and as a number."""
     if not is_dict(given) or not any(isinstance(key, tuple) and len(key) < 2 for key in given):
         return given, {}, 0.0
@@ -87,7 +91,7 @@ def _read_dict(name: str, given: Mapping, known: Iterable[Hashable]) -> Coupling
     return Couplings(labels, positions(name, ends, labels).reshape(-1, 2), dict_values(name, given))
 
 
-def field_vector(h: Any) -> np.ndarray:
+def field_vector(h: object) -> np.ndarray:
     """An Ising model's `h`, where it is neither a dict nor `None`."""
     linear = checks.finite_array("h", frames.check_unlabelled("h", h))
     if linear.ndim != 1:
@@ -105,7 +109,7 @@ def dict_values(name: str, given: Mapping) -> np.ndarray:
 
 def arrange_labels(appearances: Iterable[Hashable]) -> Sequence[Hashable]:
     """Distinct labels: sorted if all are integers, otherwise in order of first appearance."""
-    labels: list[Any] = list(dict.fromkeys(appearances))
+    labels: list = list(dict.fromkeys(appearances))
     if not all(issubclass(kind, numbers.Integral) for kind in set(map(type, labels))):
         for label in labels:
             if type(label).__name__ == "NAType" or (isinstance(label, float) and label != label):
@@ -127,7 +131,7 @@ def positions(name: str, wanted: Iterable[Hashable], labels: Sequence[Hashable])
         raise ValueError(f"{name} names {error.args[0]!r}, which is not a site") from None
 
 
-def read_order(order: Any, labels: Sequence[Hashable]) -> np.ndarray | None:
+def read_order(order: Iterable[Hashable] | None, labels: Sequence[Hashable]) -> np.ndarray | None:
     """A user's sweep order as positions, checked to name each site once."""
     if order is None:
         return None
@@ -153,7 +157,9 @@ def merge_pairs(
     return read_only(merged), read_only(summed.data[kept]), diagonal
 
 
-def check_labels(labels: Any, size: int, plural: str = "sites") -> Sequence[Hashable]:
+def check_labels(
+    labels: Iterable[Hashable] | None, size: int, plural: str = "sites"
+) -> Sequence[Hashable]:
     """A user's names for the rows of an array; by default 0, 1, …."""
     labels = range(size) if labels is None else labels
     if not isinstance(labels, range):

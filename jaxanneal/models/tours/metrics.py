@@ -1,16 +1,21 @@
 """Distances between cities, by one formula for NumPy's float64 and a device's float32."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+
+from jaxanneal._core.pytrees import Array
+
+Lengths = TypeVar("Lengths", bound=Array)
 
 
 class Metric(NamedTuple):
     norm: float  # p of the distance between points: 1, 2 or ∞
-    finish: Callable[[Any, Any], Any] | None = None  # of that distance, and NumPy or JAX's
+    finish: Callable | None = None  # of that distance, and NumPy or `jax.numpy`
     radians: Callable[[np.ndarray], np.ndarray] | None = None  # of latitudes and longitudes
     divisor: int = 1  # of the squared distance
 
@@ -22,7 +27,7 @@ class Metric(NamedTuple):
         ring = np.cos(latitude)
         return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], 1)
 
-    def distance(self, gaps: Sequence[Any], xp: Any) -> Any:
+    def distance(self, gaps: Iterable[Lengths], xp: ModuleType) -> Lengths:
         """The distance between points that differ by `gaps` along the axes."""
         if self.norm == 2:
             length = xp.sqrt(reduce(xp.add, [gap * gap for gap in gaps]) / self.divisor)
@@ -31,15 +36,15 @@ class Metric(NamedTuple):
         return length if self.finish is None else self.finish(length, xp)
 
 
-def _nearest(length: Any, xp: Any) -> Any:
+def _nearest(length: Array, xp: ModuleType) -> Array:
     return xp.floor(length + 0.5)
 
 
-def _up(length: Any, xp: Any) -> Any:
+def _up(length: Array, xp: ModuleType) -> Array:
     return xp.ceil(length)
 
 
-def _angle(chord: Any, xp: Any) -> Any:
+def _angle(chord: Array, xp: ModuleType) -> Array:
     return 2 * xp.arcsin(xp.minimum(chord / 2, 1))
 
 

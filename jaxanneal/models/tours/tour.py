@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from jaxanneal._core import checks, limits
-from jaxanneal._core.pytrees import Array
+from jaxanneal._core.pytrees import Array, PyTree
 from jaxanneal._core.weights import read_only
 from jaxanneal.models.base import Model, Reach
 from jaxanneal.models.inputs import frames, graphs, terms
@@ -27,9 +26,9 @@ _FEWEST_LENGTHS = 4  # that a rounded metric needs to tell edges apart
 
 
 def tour(
-    distances: Any = None,
+    distances: object = None,
     *,
-    coordinates: Any = None,
+    coordinates: object = None,
     metric: str | None = None,
     labels: Iterable[Hashable] | None = None,
 ) -> "Tour":
@@ -62,7 +61,7 @@ def tour(
     return Tour(terms.check_labels(labels, len(coordinates), "cities"), None, coordinates, metric)
 
 
-def _of_distances(given: Any, labels: Iterable[Hashable] | None) -> "Tour":
+def _of_distances(given: object, labels: Iterable[Hashable] | None) -> "Tour":
     if edges := graphs.edges_of("distances", given, has_diagonal=True):
         _check_no_labels(labels)
         if not edges.weighted:
@@ -137,7 +136,7 @@ def _of_matrix(matrix: np.ndarray, labels: Sequence[Hashable], triangular: bool 
     return Tour(labels, read_only((matrix + matrix.T) / 2))
 
 
-def _check_coordinates(given: Any, metric: str) -> np.ndarray:
+def _check_coordinates(given: object, metric: str) -> np.ndarray:
     coordinates = checks.finite_array("coordinates", given)
     if coordinates.ndim != 2 or not coordinates.size:
         raise ValueError(f"coordinates needs a row for each city, got shape {coordinates.shape}")
@@ -187,7 +186,7 @@ class Tour(Model):
         # In sorted order, the same round trip has the same bits from any start.
         return xp.sort(self.distance(cities, xp.roll(cities, -1, -1))).sum(-1)
 
-    def route(self, state: Any) -> list[Hashable]:
+    def route(self, state: PyTree) -> list[Hashable]:
         """The labels of the cities, in the order that `state` visits them."""
         cities = self.check_states("state", state)
         if cities.ndim > 1:
@@ -198,14 +197,14 @@ class Tour(Model):
         """The state that visits the cities with these labels in turn."""
         return self.check_states("route", terms.positions("route", route, self.labels))
 
-    def distance(self, one: Any, other: Any) -> np.ndarray:
+    def distance(self, one: Array, other: Array) -> np.ndarray:
         """What the edges between two arrays of cities add to U."""
         xp = checks.array_module(one, other, self)
         if self.distances is not None:
             return xp.asarray(self.distances)[one, other]
         points = self.points if xp is np else xp.asarray(self.points - self.points.mean(0))
         gaps = [axis[one] - axis[other] for axis in points.T]
-        return METRICS[str(self.metric)].distance(gaps, xp) * (one != other)
+        return xp.multiply(METRICS[str(self.metric)].distance(gaps, xp), one != other)
 
     def distance_matrix(self) -> np.ndarray:
         cities = np.arange(self.num_cities)
@@ -240,7 +239,7 @@ class Tour(Model):
     def probes(self) -> np.ndarray:
         return np.random.default_rng(0).random((32, self.num_cities)).argsort().astype(np.int32)
 
-    def check_states(self, name: str, states: Any) -> Any:
+    def check_states(self, name: str, states: PyTree) -> np.ndarray:
         traced = checks.is_traced(states)
         cities = states if traced else checks.real_array(name, states)
         if cities.shape[-1:] != (self.num_cities,):
