@@ -108,12 +108,7 @@ def from_temperature(function: Schedule) -> FromCount:
 
 def check_schedule(schedule: object) -> Callable[..., ArrayLike]:
     """`schedule`, or a `TypeError` that says how to make one."""
-    if not callable(schedule):
-        raise TypeError(
-            f"schedule must be a function, such as ja.schedules.logarithmic(0.1), "
-            f"got {checks.describe(schedule)}"
-        )
-    return schedule
+    return checks.function("schedule", schedule, ", such as ja.schedules.logarithmic(0.1)")
 
 
 def check_offset(n0: object, schedule: object) -> float:

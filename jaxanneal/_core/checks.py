@@ -3,7 +3,7 @@
 import numbers
 import reprlib
 import secrets
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from types import ModuleType
 
 import numpy as np
@@ -91,6 +91,13 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         listed = ", ".join(map(repr, options))
         raise ValueError(f"{name} must be one of {listed}, got {describe(value)}")
+    return value
+
+
+def function(name: str, value: object, like: str = "") -> Callable:
+    """Anything that can be called; `like` goes on to say what is wanted."""
+    if not callable(value):
+        raise TypeError(f"{name} must be a function{like}, got {describe(value)}")
     return value
 
 

@@ -45,12 +45,7 @@ class Traced:
         """The function, of arguments that may have other types than it was traced with."""
         wanted = self.program.jaxpr.in_avals[len(self.constants) :]
         pairs = zip(jax.tree.leaves(args), wanted, strict=True)
-        return self(
-            [
-                x if getattr(x, "dtype", None) == a.dtype else jnp.asarray(x, a.dtype)
-                for x, a in pairs
-            ]
-        )
+        return self([jnp.asarray(x, aval.dtype) for x, aval in pairs])
 
     def on_batches(self, *batches: PyTree) -> np.ndarray:
         """Its values in float64, on batches of concrete arguments."""
@@ -128,9 +123,7 @@ def trace(name: str, function: Callable[..., PyTree], *examples: PyTree) -> tupl
     constants = [x if isinstance(x, jax.Array) else np.array(x) for x in closed.consts]
     identity = id(jaxpr) if "callback" in code else None
     inside = [var.aval for equation in equations(jaxpr) for var in equation.outvars]
-    is_wide = any(
-        aval.dtype in _WIDE_TYPES for aval in (*jaxpr.in_avals, *inside, *jaxpr.out_avals)
-    )
+    is_wide = any(x.dtype in _WIDE_TYPES for x in (*jaxpr.in_avals, *inside, *jaxpr.out_avals))
     program = Program(digest, identity, is_wide, jaxpr, jax.tree.structure(shapes))
     return Traced(constants, program), shapes
 

@@ -49,13 +49,9 @@ def custom(
             f"propose_fn must return a state like initial_state, {_describe(state)}, "
             f"got {_describe(proposed)}"
         )
-    model = Custom(
-        function,
-        proposal,
-        state,
-        None if delta is None else checks.number("delta", delta, 0),
-        None if diameter is None else checks.integer("diameter", diameter, 1),
-    )
+    delta = None if delta is None else checks.number("delta", delta, 0)
+    diameter = None if diameter is None else checks.integer("diameter", diameter, 1)
+    model = Custom(function, proposal, state, delta, diameter)
     if not checks.is_traced(first := model.energy(state)) and not np.isfinite(first):
         raise ValueError(
             f"energy_fn is {first} at initial_state, but must be finite; {OVERFLOW_ADVICE}"

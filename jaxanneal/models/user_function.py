@@ -33,7 +33,7 @@ class UserFunction(Weighted):
         role: str, function: Callable[..., PyTree], *examples: PyTree
     ) -> tuple["UserFunction", PyTree]:
         """`function` as JAX traces it now, and the shapes of its result; `role` is for errors."""
-        plain, result = functions.trace(role, _callable(role, function), *examples)
+        plain, result = functions.trace(role, checks.function(role, function), *examples)
         return UserFunction._holding(function, plain, plain, [plain, None]), result
 
     @staticmethod
@@ -41,7 +41,9 @@ class UserFunction(Weighted):
         role: str, function: Callable[..., PyTree], examples: PyTree, bounds: widening.Bounds
     ) -> tuple["UserFunction", PyTree]:
         """The same, with the values that NumPy would give in 64 bits wherever those can be had."""
-        exact, result = widening.trace(role, _callable(role, function), *examples, bounds=bounds)
+        exact, result = widening.trace(
+            role, checks.function(role, function), *examples, bounds=bounds
+        )
         if not functions.can_use_64_bits() or any(map(checks.is_traced, exact.constants)):
             return UserFunction._holding(function, exact, exact, [exact, None]), result
         # This may fail: a number such as 2**40 has no 32-bit form.
@@ -116,12 +118,6 @@ class UserFunction(Weighted):
 def name_of(function: Callable[..., PyTree]) -> str:
     """What tables and plots call a function."""
     return str(getattr(function, "__name__", "f")).replace("<lambda>", "f")
-
-
-def _callable(role: str, function: object) -> Callable[..., PyTree]:
-    if not callable(function):
-        raise TypeError(f"{role} must be a function, got {checks.describe(function)}")
-    return function
 
 
 def _canonical(like: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:

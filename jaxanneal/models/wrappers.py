@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxanneal._core import checks, limits
 from jaxanneal._core.pytrees import PyTree
-from jaxanneal.models.base import Model, ProductModel, Reach, check_model
+from jaxanneal.models.base import Model, ProductModel, check_model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,17 +25,8 @@ class Wrapper(Model):
     def largest_change(self) -> float:
         return self.model.largest_change()
 
-    def change_is_exact(self) -> bool:
-        return self.model.change_is_exact()
-
     def typical_change(self) -> float:
         return self.model.typical_change()
-
-    def reach(self) -> Reach | None:
-        return self.model.reach()
-
-    def uses_beta(self) -> bool:
-        return self.model.uses_beta()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

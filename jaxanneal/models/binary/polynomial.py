@@ -53,13 +53,9 @@ def polynomial(
         by_arity[len(sites)][tuple(sorted(sites))] += weight
     offset += sum(by_arity.pop(0, {}).values())
     groups = [by_arity[arity] for arity in sorted(by_arity)] or [{(0,): 0.0}]
-    return Polynomial(
-        tuple(np.array(list(group), np.int32) for group in groups),
-        read_only(np.array([weight for group in groups for weight in group.values()])),
-        offset,
-        labels,
-        terms.read_order(order, labels),
-    )
+    scopes = tuple(np.array(list(group), np.int32) for group in groups)
+    summed = np.array([weight for group in groups for weight in group.values()])
+    return Polynomial(scopes, read_only(summed), offset, labels, terms.read_order(order, labels))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -70,9 +70,8 @@ class Quadratic(ColouredModel, BinaryModel):
     def typical_change(self) -> float:
         if not (largest := self.largest_change()):
             return 0.0
-        squares = (
-            np.square(self.linear / largest).sum() + 2 * np.square(self.weights / largest).sum()
-        )
+        squares = np.square(self.linear / largest).sum()
+        squares += 2 * np.square(self.weights / largest).sum()
         return (self.values[1] - self.values[0]) * largest * float(squares / self.num_sites) ** 0.5
 
     def _colour(self) -> np.ndarray:

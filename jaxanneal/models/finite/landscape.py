@@ -57,9 +57,8 @@ def landscape(energies: object, proposal: object = None) -> "Landscape":
             f"proposal is not irreducible: no path leads from state 0 to state {parts.argmax()}"
         )
     chances = matrix.data / np.repeat(matrix.sum(1), np.diff(matrix.indptr))
-    return Landscape(
-        energies, matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), chances
-    )
+    starts, targets = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
+    return Landscape(energies, starts, targets, chances)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -23,8 +23,7 @@ def markov_chain(matrix_fn: Callable[..., PyTree], energies: object = None) -> "
             two arguments, (n, β) ↦ P_n, also receives the schedule's β.
         energies: What the observable `"energy"` is at each state; by default its number.
     """
-    if not callable(matrix_fn):
-        raise TypeError(f"matrix_fn must be a function n ↦ P_n, got {checks.describe(matrix_fn)}")
+    checks.function("matrix_fn", matrix_fn, " n ↦ P_n")
     with_beta = functions.required_arguments(matrix_fn) > 1
 
     def matrix(n: jax.Array, beta: jax.Array) -> jax.Array:
