@@ -8,9 +8,11 @@ from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 try:
     import dimod
+    from dimod.typing import SamplesLike
 except ModuleNotFoundError as error:
     raise ImportError("jaxanneal.dimod needs dimod: pip install dimod") from error
 
@@ -43,19 +45,19 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
     def sample(
         self,
         bqm: dimod.BinaryQuadraticModel,
-        beta_range: Any = None,
+        beta_range: Sequence[float] | None = None,
         num_reads: int | None = None,
         num_sweeps: int | None = None,
         num_sweeps_per_beta: int = 1,
         beta_schedule_type: str = "geometric",
         seed: int | None = None,
-        interrupt_function: Callable[[], Any] | None = None,
-        beta_schedule: Any = None,
-        initial_states: Any = None,
+        interrupt_function: Callable[[], object] | None = None,
+        beta_schedule: ArrayLike | None = None,
+        initial_states: SamplesLike | None = None,
         initial_states_generator: str = "random",
         randomize_order: bool = False,
         proposal_acceptance_criteria: str = "Metropolis",
-        **kwargs: Any,
+        **kwargs: object,
     ) -> dimod.SampleSet:
         """Anneal `bqm` once for each read, and return the last states in the order of the reads.
 
@@ -120,7 +122,7 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
             enough=partial(_ask, interrupt_function) if interrupt_function else None,
         )
         sampled = perf_counter_ns()
-        info = {"beta_range": beta_range, "beta_schedule_type": beta_schedule_type}
+        info: dict = {"beta_range": beta_range, "beta_schedule_type": beta_schedule_type}
         if reads.interrupted:
             info["num_complete_reads"] = reads.num_complete
             warnings.warn(
@@ -157,13 +159,13 @@ class SolveSampler(dimod.Sampler, dimod.Initialized):
         *,
         num_reads: int = 1,
         target: float | None = None,
-        feasible: Callable[[dict[Hashable, int]], Any] | None = None,
-        initial_states: Any = None,
+        feasible: Callable[[dict[Hashable, int]], bool] | None = None,
+        initial_states: SamplesLike | None = None,
         num_sweeps: int | None = None,
         seed: int | None = None,
         checkpoint: storage.FilePath | None = None,
         progress: bool | None = False,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> dimod.SampleSet:
         """Up to `num_reads` distinct states, best first.
 
@@ -185,7 +187,7 @@ class SolveSampler(dimod.Sampler, dimod.Initialized):
         else:
             model, starts = _with_starts(self, bqm, initial_states, "none")
 
-        def allows(state: np.ndarray) -> Any:
+        def allows(state: np.ndarray) -> bool | None:
             return feasible and feasible(dict(zip(model.labels, state.tolist(), strict=True)))
 
         result = solve(
@@ -223,7 +225,10 @@ def _range_of(model: Quadratic) -> list[float]:
 
 
 def _with_starts(
-    sampler: dimod.Initialized, bqm: dimod.BinaryQuadraticModel, states: Any, *arguments: Any
+    sampler: dimod.Initialized,
+    bqm: dimod.BinaryQuadraticModel,
+    states: SamplesLike | None,
+    *arguments: Any,
 ) -> tuple[Quadratic, np.ndarray]:
     """The model, and in its order and values the states that `parse_initial_states` makes."""
     if states is not None and not isinstance(states, dimod.SampleSet):
@@ -237,7 +242,7 @@ def _with_starts(
     return model, model.check_states("initial_states", given.record.sample)
 
 
-def _ask(interrupt_function: Callable[[], Any]) -> bool:
+def _ask(interrupt_function: Callable[[], object]) -> bool:
     try:
         return bool(interrupt_function())
     except Exception as error:  # D-Wave's class takes this for a yes, and the reads are kept
@@ -254,7 +259,9 @@ def _sorted_labels(bqm: dimod.BinaryQuadraticModel) -> Sequence[Hashable]:
         return labels
 
 
-def _sample_set(bqm: Any, model: Quadratic, states: np.ndarray, info: dict) -> dimod.SampleSet:
+def _sample_set(
+    bqm: dimod.BinaryQuadraticModel, model: Quadratic, states: np.ndarray, info: dict
+) -> dimod.SampleSet:
     # `SampleSet.from_samples` would take longer than annealing a small problem does.
     fields = [("sample", "i1", (model.num_sites,)), ("energy", "f8"), ("num_occurrences", int)]
     record = np.ones(len(states), fields)

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -90,5 +90,5 @@ def _fail(message: object, args: Sequence[str]) -> int:
     return 2
 
 
-def _show_warning(message: object, *details: Any, **more: Any) -> None:
+def _show_warning(message: object, *details: object, **more: object) -> None:
     print(f"warning: {text.printable(message)}", file=sys.stderr)

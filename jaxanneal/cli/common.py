@@ -29,7 +29,7 @@ CheckpointPath = Annotated[
 ]
 
 
-def count_option(help: str, minimum: int = 1) -> Any:
+def count_option(help: str, minimum: int = 1) -> typer.models.OptionInfo:
     """An option for a whole number, which may be written as 1e6."""
 
     def parse(given: str) -> int:
@@ -83,7 +83,7 @@ def report(
     out: Path | None = None,
     plot: Path | None = None,
     csv: Path | None = None,
-    **extra: Any,
+    **extra: object,
 ) -> None:
     """Save and print `result`, then draw it. `extra` adds fields to the JSON."""
     from jaxanneal.driver import hosts

@@ -1,7 +1,7 @@
 """`jaxanneal constants`."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -61,10 +61,10 @@ def constants(
     else:
         print(sharp)
     if math.isfinite(laws.gamma0) or sharp is not None:
-        print(f"\n{_meanings(sharp)}")
+        print(f"\n{_meanings(sharp is not None)}")
 
 
-def _meanings(sharp: Any) -> str:
+def _meanings(has_sharp: bool) -> str:
     above = "Above Gantert's thresholds these may still hold"
-    above += "." if sharp is None else "; above the sharp ones they fail for some start or some f."
+    above += "; above the sharp ones they fail for some start or some f." if has_sharp else "."
     return f"{text.table(['property', 'meaning'], _MEANINGS.items())}\n{above}"

@@ -1,7 +1,7 @@
 """`jaxanneal sweep`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -61,7 +61,7 @@ def sweep(
         checkpoint=checkpoint,
         memory_limit=memory_limit,
     )
-    derived: dict[str, Any] = {"laws": result.laws, "further_laws": result.further_laws}
+    derived: dict[str, object] = {"laws": result.laws, "further_laws": result.further_laws}
     derived |= {"exponent": result.exponent(), "predicted_exponent": result.predicted_exponent()}
     common.report(result, as_json, out, plot, csv, **derived)
     if result.interrupted:

@@ -1,4 +1,4 @@
-"""Exact answers for small systems: laws, moments, barriers and the best schedule."""
+"""Exact answers for small systems: distributions, moments, barriers and the best schedule."""
 
 from jaxanneal.exact.learning import best_schedule
 from jaxanneal.exact.matrix import spectral_gap, transition_matrix

@@ -1,7 +1,6 @@
 """What `exact.best_schedule` returns: a table of β that serves as a schedule."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +8,7 @@ import numpy as np
 
 from jaxanneal import schedules
 from jaxanneal._core import storage, text
+from jaxanneal._core.pytrees import Array, PyTree
 from jaxanneal.models.base import Model
 from jaxanneal.results import figures
 from jaxanneal.results.tabular import Tabular
@@ -36,16 +36,16 @@ class LearnedSchedule(storage.Storable, Tabular):
     geometric_value: float
     model: Model
     observable: str | None
-    initial_state: Any
+    initial_state: PyTree
     kernel: str
     iterations: int
     interrupted: bool
 
-    def __call__(self, *args: Any) -> jax.Array:
+    def __call__(self, *args: Array | float) -> jax.Array:
         """β_n from `(n)`, as `anneal` calls it; γ · β_n from `(γ, n)`, as `gamma_sweep` does."""
         gamma, n = args if len(args) == 2 else (1, *args)
         index = jnp.clip(jnp.asarray(n) - 1, 0, len(self.betas) - 1).astype(int)
-        return gamma * jnp.asarray(self.betas)[index]
+        return jnp.asarray(self.betas)[index] * gamma
 
     @property
     def logarithmic(self) -> schedules.Logarithmic:

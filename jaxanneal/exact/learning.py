@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,16 +10,20 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._core import checks
+from jaxanneal._core.pytrees import Array, PyTree
 from jaxanneal.driver import hosts
 from jaxanneal.driver.chunks import Job, drive
 from jaxanneal.exact.learned import OBJECTIVES, LearnedSchedule
 from jaxanneal.exact.recursion import Moments
 from jaxanneal.exact.steps import Step, operations, step_of
-from jaxanneal.exact.sweep import initial_laws
+from jaxanneal.exact.sweep import initial_distributions
 from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
 from jaxanneal.schedules import Logarithmic, Ramp
 from jaxanneal.theory.space import Space
+
+if TYPE_CHECKING:
+    import optax
 
 _MOST_STATES = 2**16
 _MOST_KEPT = 2**24  # values that a gradient holds for each starting point
@@ -31,18 +35,21 @@ _LOGARITHMIC = np.log([[0.2, 1.0], [1.0, 1.0], [3.0, 0.1]])  # γ, n0
 
 class Objective(NamedTuple):
     step: Step
-    start: Any  # (state, 1): the law of X_0
-    cost: Any  # (state): of ending there
-    errors: Any  # (component, state): f − π_∞(f), whose time average is to be small
-    unit: Any  # of β
+    start: Array  # (state, 1): the distribution of X_0
+    cost: Array  # (state): of ending there
+    errors: Array  # (component, state): f − π_∞(f), whose time average is to be small
+    unit: Array | float  # of β
 
 
 class Parameters(NamedTuple):
     """Logarithms, with a last axis of starting points. `free` is added to the log β of a family."""
 
-    geometric: Any
-    logarithmic: Any
-    free: Any
+    geometric: Array
+    logarithmic: Array
+    free: Array
+
+
+Carry = tuple[Parameters, PyTree, Array, Parameters]  # now, Adam's state, least losses, best
 
 
 @hosts.job
@@ -52,7 +59,7 @@ def best_schedule(
     *,
     objective: str = "energy",
     observable: ObservableLike = None,
-    initial_state: Any = None,
+    initial_state: PyTree = None,
     kernel: str | None = None,
     iterations: int = 400,
     progress: bool | None = None,
@@ -81,7 +88,7 @@ def best_schedule(
         raise ValueError(f"observable applies to objective='error', not to {objective!r}")
     if initial_state is not None:
         initial_state = model.check_states("initial_state", initial_state)
-    start = initial_laws(space, 1, initial_state, None)(np.zeros(1, int))
+    start = initial_distributions(space, 1, initial_state, None)(np.zeros(1, int))
     floor = space.energies.min()
     heights = space.energies - floor
     values = (
@@ -156,7 +163,7 @@ class Descent(Job):
         return self.done / (2 * self.iterations), f"iteration {self.done:,}"
 
 
-def _optimizer() -> Any:
+def _optimizer() -> "optax.GradientTransformation":
     import optax
 
     # A short memory lets a β keep growing while its gradient dies away exponentially.
@@ -164,15 +171,17 @@ def _optimizer() -> Any:
 
 
 @jax.jit
-def _descend(problem: Objective, carry: Any, stage: Any, first: Any, stop: Any, total: Any) -> Any:
+def _descend(
+    problem: Objective, carry: Carry, stage: int, first: int, stop: int, total: int
+) -> Carry:
     """Adam on every starting point at once, keeping the best parameters that each has had."""
-    moving = Parameters(stage == 0, stage == 0, stage == 1)
+    moving = Parameters(*(jnp.equal(stage, k) for k in (0, 0, 1)))
 
     def log_loss(parameters: Parameters) -> tuple[jax.Array, jax.Array]:
         losses = _losses(problem, _betas(parameters, problem.unit))
         return jnp.log(jnp.maximum(losses, 1e-150)).sum(), losses
 
-    def iterate(index: jax.Array, carry: Any) -> Any:
+    def iterate(index: jax.Array, carry: Carry) -> Carry:
         parameters, state, least, best = carry
         gradient, losses = jax.grad(log_loss, has_aux=True)(parameters)
         better = losses < least
@@ -190,7 +199,7 @@ def _descend(problem: Objective, carry: Any, stage: Any, first: Any, stop: Any, 
     return lax.fori_loop(first, stop, iterate, carry)
 
 
-def _betas(parameters: Parameters, unit: Any) -> jax.Array:
+def _betas(parameters: Parameters, unit: Array | float) -> jax.Array:
     n = jnp.arange(1.0, len(parameters.free) + 1)[:, None]
     first, last = jnp.exp(parameters.geometric)
     geometric = Ramp(first, last, len(n), True)
@@ -201,11 +210,11 @@ def _betas(parameters: Parameters, unit: Any) -> jax.Array:
 def _losses(problem: Objective, betas: jax.Array) -> jax.Array:
     """The objective above its floor, for each column of `betas`."""
 
-    @partial(jax.checkpoint, prevent_cse=False)  # keep one law a step, and not one a site
+    @partial(jax.checkpoint, prevent_cse=False)  # keep one distribution a step, and not one a site
     def advance(now: Moments, beta: jax.Array) -> tuple[Moments, None]:
         return now.advance(problem.step, problem.errors, beta, 0), None
 
-    law = jnp.broadcast_to(problem.start, (len(problem.start), betas.shape[1]))
-    end = lax.scan(advance, Moments.start(law, len(problem.errors), jnp), betas)[0]
+    start = jnp.broadcast_to(problem.start, (len(problem.start), betas.shape[1]))
+    end = lax.scan(advance, Moments.start(start, len(problem.errors), jnp), betas)[0]
     squared_error = (end.total**2 + end.variance).sum(0) / len(betas) ** 2
     return problem.cost @ end.vectors[0] + squared_error

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks, scope, storage, text
 from jaxanneal.exact.steps import Step, step_of, terms_per_lane
@@ -45,7 +45,7 @@ class Transition(storage.Storable):
 
     @cached_property
     def stationary(self) -> np.ndarray:
-        """The invariant law: π_β, for a model with an energy."""
+        """The invariant distribution: π_β, for a model with an energy."""
         if Space.of(self.model).has_energy:
             return measures.gibbs_measure(self.model, self.beta)
         return measures.stationary_law(self.matrix)
@@ -60,19 +60,19 @@ class Transition(storage.Storable):
         steps = checks.integer("steps", steps, 1, 10**9)
         return measures.dobrushin(np.linalg.matrix_power(self.matrix, steps))
 
-    def mean(self, observable: ObservableLike = None) -> Any:
-        """The mean of f under the invariant law."""
+    def mean(self, observable: ObservableLike = None) -> np.ndarray | float:
+        """The mean of f under the invariant distribution."""
         return np.tensordot(self.stationary, Space.of(self.model).observe(observable), 1)[()]
 
-    def asymptotic_variance(self, observable: ObservableLike = None) -> Any:
+    def asymptotic_variance(self, observable: ObservableLike = None) -> np.ndarray | float:
         """lim n Var(A_n) if every step is this one; NaN if float64 cannot tell it."""
-        values, law = Space.of(self.model).observe(observable), self.stationary
-        centred = (values - values[law.argmax()]).reshape(len(law), -1)
-        centred = centred - law @ centred
-        system = np.eye(len(law)) - self.matrix + law
+        values, distribution = Space.of(self.model).observe(observable), self.stationary
+        centred = (values - values[distribution.argmax()]).reshape(len(distribution), -1)
+        centred = centred - distribution @ centred
+        system = np.eye(len(distribution)) - self.matrix + distribution
         if np.linalg.cond(system, np.inf) > 1 / _SMALLEST_GAP:
             return np.full(values.shape[1:], np.nan)[()]
-        variance = law @ (centred * (2 * np.linalg.solve(system, centred) - centred))
+        variance = distribution @ (centred * (2 * np.linalg.solve(system, centred) - centred))
         return np.maximum(variance, 0).reshape(values.shape[1:])[()]
 
     def plot(self, path: storage.FilePath | None = None) -> "figures.Figure":
@@ -125,12 +125,12 @@ def matrix_of(space: Space, step: Step, order: np.ndarray, beta: float, n: int) 
 
 
 @jax.jit
-def _apply(step: Step, vectors: jax.Array, beta: Any, n: Any) -> jax.Array:
+def _apply(step: Step, vectors: jax.Array, beta: float, n: int) -> jax.Array:
     return step(vectors[..., None], jnp.full(1, beta, float), jnp.int64(n))[..., 0]
 
 
 @scope.job
-def spectral_gap(model: Model, beta: Any, kernel: str | None = None) -> Any:
+def spectral_gap(model: Model, beta: ArrayLike, kernel: str | None = None) -> np.ndarray | float:
     """1 less the second largest modulus of an eigenvalue of P_β, for up to 2^20 states.
 
     `beta` may be an array. A gap below 1e-12 is lost to rounding, and comes back as NaN.
@@ -140,20 +140,20 @@ def spectral_gap(model: Model, beta: Any, kernel: str | None = None) -> Any:
     with jax.enable_x64():
         step, order = step_of(space)
         step = jax.device_put(step)
-        gaps = [
-            _gap(space, step, order, measures.gibbs_measure(energies, b), b) for b in betas.flat
-        ]
+        gaps = [_gap(space, step, order, energies, b) for b in betas.flat]
     return np.reshape(gaps, betas.shape)[()]
 
 
-def _gap(space: Space, step: Step, order: np.ndarray, law: np.ndarray, beta: float) -> float:
+def _gap(space: Space, step: Step, order: np.ndarray, energies: np.ndarray, beta: float) -> float:
     from scipy.sparse import linalg
+
+    distribution = measures.gibbs_measure(energies, beta)
 
     def deflated(vector: np.ndarray) -> np.ndarray:
         return np.asarray(_apply(step, vector.reshape(1, -1), beta, 1))[0] - vector.sum() * ordered
 
     if space.size > _DENSE_STATES:
-        ordered, start = law[order], np.random.default_rng(0).normal(size=space.size)
+        ordered, start = distribution[order], np.random.default_rng(0).normal(size=space.size)
         if np.abs(deflated(start)).max() < _SMALLEST_GAP:
             return 1.0
         operator = linalg.LinearOperator((space.size,) * 2, deflated, dtype=float)
@@ -163,7 +163,7 @@ def _gap(space: Space, step: Step, order: np.ndarray, law: np.ndarray, beta: flo
             )
     if space.size > MOST_MATRIX_STATES:
         return np.nan
-    return _gap_from(np.linalg.eigvals(matrix_of(space, step, order, beta, 1) - law))
+    return _gap_from(np.linalg.eigvals(matrix_of(space, step, order, beta, 1) - distribution))
 
 
 def _gap_from(eigenvalues: np.ndarray) -> float:

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 import jax
 import numpy as np
@@ -14,6 +13,7 @@ from jaxanneal.exact.matrix import matrix_of
 from jaxanneal.exact.steps import step_of
 from jaxanneal.exact.sweep import betas_by_gamma
 from jaxanneal.models.base import Model
+from jaxanneal.schedules import Schedule
 from jaxanneal.theory import evidence, measures
 from jaxanneal.theory.log_conditions import block_length
 from jaxanneal.theory.space import Space
@@ -24,7 +24,7 @@ _MOST_OPERATIONS = 2**38
 
 @scope.job
 def partial_sums(
-    model: Model, schedule: Any = None, *, num_steps: int, kernel: str | None = None
+    model: Model, schedule: Schedule | None = None, *, num_steps: int, kernel: str | None = None
 ) -> evidence.PartialSums:
     """The series in Gantert's conditions for a schedule n ↦ β, on up to 512 states.
 
@@ -37,12 +37,12 @@ def partial_sums(
     count = checks.integer("num_steps", num_steps, block, most) // block
     if schedule is None and not model.uses_beta():
         schedule = schedules.constant(0)
-    schedules.check_schedule(schedule)
+    cooling = schedules.check_schedule(schedule)
     contractions: list[float] = []
-    laws: list[np.ndarray] = []
+    invariant: list[np.ndarray] = []
     with jax.enable_x64():
         steps = np.arange(1, count * block + 1)
-        betas = betas_by_gamma(np.ones(1), 0, lambda _, n: schedule(n), num_steps)([0], steps)
+        betas = betas_by_gamma(0, lambda _, n: cooling(n), num_steps)(np.ones(1), steps)
         betas, transition = measures.check_beta(betas[:, 0]), step_of(space)
         for part in steps.reshape(count, block):
             matrix = reduce(
@@ -50,9 +50,9 @@ def partial_sums(
             )
             contractions.append(measures.dobrushin(matrix))
             if space.has_energy:
-                laws.append(measures.gibbs_measure(space.energies, betas[part[-1] - 1]))
+                invariant.append(measures.gibbs_measure(space.energies, betas[part[-1] - 1]))
             else:
                 with suppress(ValueError):  # there are several, so (1.2) depends on a choice
-                    laws.append(measures.stationary_law(matrix))
-    known = laws if len(laws) == count else None
+                    invariant.append(measures.stationary_law(matrix))
+    known = invariant if len(invariant) == count else None
     return replace(evidence.partial_sums(contractions, known), block=block)

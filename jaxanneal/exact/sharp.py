@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks, scope, storage, text
 from jaxanneal.exact.matrix import spectral_gap
@@ -26,18 +26,18 @@ class Barriers(storage.Storable):
     kind = "barriers"
 
     d_star: float  # the depth of the deepest well that is not global
-    b: float  # the highest of the lowest passes between two global minima
+    b: float  # the highest of the lowest saddles between two global minima
     v_max: float  # the largest v of any observable
     excitation: float  # the height of the second lowest energy; ∞ if there is none
     min_energy: float
     minima: np.ndarray  # the numbers of the global minima, in lexicographic order
     well_bottoms: np.ndarray  # the number of the lowest state of each well, deepest bottom first
     well_floors: np.ndarray  # its height
-    well_passes: np.ndarray  # the height to climb to reach a well before it; ∞ for the first
+    well_passes: np.ndarray  # the height of the saddle to a well before it; ∞ for the first
     observable: str | None
-    v: Any  # lim n Var(A_n) at fixed β has order exp(βv); shaped as the observable
-    limit: Any  # π_∞(f)
-    constant_on_minima: Any
+    v: np.ndarray | float | None  # lim n Var(A_n) at fixed β has order exp(βv); shaped as f
+    limit: np.ndarray | float | None  # π_∞(f)
+    constant_on_minima: np.ndarray | bool | None
     model: Model
     kernel: str
 
@@ -53,7 +53,7 @@ class Barriers(storage.Storable):
 
     @property
     def mixing_threshold(self) -> float:
-        """1/m. The law of X_n tends to π_∞ for γ up to this, and A_n to π_∞(f) below it."""
+        """1/m. X_n tends to π_∞ in distribution for γ up to this, and A_n to π_∞(f) below it."""
         return 1 / self.m if self.m else math.inf
 
     @property
@@ -61,7 +61,7 @@ class Barriers(storage.Storable):
         """The global minima, in the model's own values."""
         return states_of(self.model, self.minima)
 
-    def gap(self, beta: Any) -> Any:
+    def gap(self, beta: ArrayLike) -> np.ndarray | float:
         """The spectral gap of P_β, as `spectral_gap` gives it."""
         return spectral_gap(self.model, beta, self.kernel)
 
@@ -78,7 +78,7 @@ class Barriers(storage.Storable):
             return "weak law"
         return "law of X_n only" if mixing == 0 else "reaches the minima only"
 
-    def predicted_exponent(self, gammas: Any) -> np.ndarray:
+    def predicted_exponent(self, gammas: ArrayLike) -> np.ndarray:
         """The limit of a in Var(A_n) ∝ n^(−a), min(1 − γv, 2), shaped (γ, *observable).
 
         It is NaN where γm ≥ 1, as the prediction does not hold there, and for a constant f.
@@ -92,10 +92,10 @@ class Barriers(storage.Storable):
         )
 
     def plot(self, path: storage.FilePath | None = None) -> "figures.Figure":
-        """Draw the 60 deepest wells from floor to pass, and save the figure if given a path."""
+        """Draw the 60 deepest wells from floor to saddle, and save the figure if given a path."""
         shown = np.sort(np.argsort(self.well_floors - self.well_passes, kind="stable")[:60])
-        floors, passes = self.well_floors[shown], self.well_passes[shown]
-        tops = np.minimum(passes, 1.1 * passes[1:].max(initial=0) or 1)
+        floors, saddles = self.well_floors[shown], self.well_passes[shown]
+        tops = np.minimum(saddles, 1.1 * saddles[1:].max(initial=0) or 1)
         figure = figures.new_figure(7, 4)
         axes, places = figure.subplots(), np.arange(len(shown))
         for chosen, colour, label in (
@@ -104,7 +104,7 @@ class Barriers(storage.Storable):
         ):
             axes.vlines(places[chosen], floors[chosen], tops[chosen], colour, label=label)
             axes.plot(places[chosen], floors[chosen], "o", color=colour)
-        axes.plot(places[1:], tops[1:], "k_", markersize=10, label="pass to an earlier well")
+        axes.plot(places[1:], tops[1:], "k_", markersize=10, label="saddle to an earlier well")
         axes.set(
             xlabel="wells, by their lowest energy", ylabel="energy above the minimum", xticks=[]
         )
@@ -133,8 +133,8 @@ class Barriers(storage.Storable):
         lines = [head, text.table(["property", "holds if", "sharp threshold"], rows)]
         if self.v is not None:
             v, limit = (
-                np.array2string(np.ravel(x), precision=6, threshold=6) if np.ndim(x) else f"{x:.6g}"
-                for x in (self.v, self.limit)
+                np.array2string(x.ravel(), precision=6, threshold=6) if x.ndim else f"{x:.6g}"
+                for x in (np.asarray(self.v), np.asarray(self.limit))
             )
             lines.append(
                 f"For {text.printable(self.observable)}: π_∞(f) = {limit} and v = {v}. "
@@ -185,11 +185,13 @@ def space_of_sweep(sweep: Curves) -> Space | None:
     return Space.of(model, sweep.kernel) if is_small and sweep.constants.moves else None
 
 
-def _barriers(space: Space, energies: np.ndarray, values: Any, name: str | None) -> Barriers:
+def _barriers(
+    space: Space, energies: np.ndarray, values: np.ndarray | None, name: str | None
+) -> Barriers:
     """`barriers`, given U and f on each state; f may be `None`."""
     wells = Wells.of(space, energies)
-    heights, floors, passes = wells.heights, wells.floors, wells.passes
-    minima, depths = np.flatnonzero(heights == 0), (passes - floors)[1:]
+    heights, floors, saddles = wells.heights, wells.floors, wells.saddles
+    minima, depths = np.flatnonzero(heights == 0), (saddles - floors)[1:]
     v = limit = constant = None
     if values is not None:
         columns, shape = values.reshape(space.size, -1), values.shape[1:]
@@ -203,9 +205,9 @@ def _barriers(space: Space, energies: np.ndarray, values: Any, name: str | None)
         excitation=float(heights[heights > 0].min(initial=np.inf)),
         min_energy=float(energies.min()),
         minima=minima,
-        well_bottoms=wells.bottoms[passes > floors].astype(np.int64),
-        well_floors=floors[passes > floors],
-        well_passes=passes[passes > floors],
+        well_bottoms=wells.bottoms[saddles > floors].astype(np.int64),
+        well_floors=floors[saddles > floors],
+        well_passes=saddles[saddles > floors],
         observable=name,
         v=v,
         limit=limit,

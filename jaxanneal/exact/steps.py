@@ -5,14 +5,14 @@ Vectors are shaped (vector, state, lane), and each lane has its own β.
 
 import itertools
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal._core.pytrees import STATIC, Array, pytree
+from jaxanneal.models.finite.markov import MarkovChain
 from jaxanneal.theory.space import MOST_MATRIX_STATES, Space
 
 
@@ -25,11 +25,11 @@ class SiteBySite:
     So every site reads contiguous memory, and sites of one size share one loop body.
     """
 
-    energies: Any
+    energies: Array
     sizes: tuple[int, ...] = field(metadata=STATIC)  # in the order of the sweep
     gibbs: bool = field(metadata=STATIC)
 
-    def __call__(self, vectors: jax.Array, beta: jax.Array, n: Any) -> jax.Array:
+    def __call__(self, vectors: jax.Array, beta: jax.Array, n: jax.Array | int) -> jax.Array:
         movable = [size for size in self.sizes if size > 1]
         if not movable:
             return vectors
@@ -64,7 +64,7 @@ def _redraw(energies: jax.Array, vectors: jax.Array, beta: jax.Array) -> jax.Arr
 
 
 def _propose(energies: jax.Array, vectors: jax.Array, beta: jax.Array) -> jax.Array:
-    def with_value(total: jax.Array, shift: Any) -> tuple[jax.Array, None]:
+    def with_value(total: jax.Array, shift: jax.Array) -> tuple[jax.Array, None]:
         rise = jnp.roll(energies, shift, 1) - energies
         return total + _exchange(vectors, jnp.roll(vectors, shift, 1), rise, beta), None
 
@@ -73,7 +73,7 @@ def _propose(energies: jax.Array, vectors: jax.Array, beta: jax.Array) -> jax.Ar
     return lax.scan(with_value, jnp.zeros_like(vectors), jnp.arange(1, size))[0] / (size - 1)
 
 
-def _exchange(here: jax.Array, there: jax.Array, rise: jax.Array, beta: jax.Array) -> jax.Array:
+def _exchange(here: jax.Array, there: jax.Array, rise: Array, beta: jax.Array) -> jax.Array:
     """The mass here after it and a state `rise` higher have each proposed the other."""
     accepted = jnp.exp(-beta * jnp.where(rise >= 0, rise, -rise))
     return jnp.where(rise >= 0, there + here * (1 - accepted), there * accepted)
@@ -84,12 +84,12 @@ def _exchange(here: jax.Array, there: jax.Array, rise: jax.Array, beta: jax.Arra
 class AlongEdges:
     """A Metropolis step with a sparse symmetric proposal, entry by entry."""
 
-    rows: Any
-    columns: Any
-    chances: Any
-    rises: Any
+    rows: Array
+    columns: Array
+    chances: Array
+    rises: Array
 
-    def __call__(self, vectors: jax.Array, beta: jax.Array, n: Any) -> jax.Array:
+    def __call__(self, vectors: jax.Array, beta: jax.Array, n: jax.Array | int) -> jax.Array:
         here, there = vectors[:, self.rows], vectors[:, self.columns]
         mass = self.chances[:, None] * _exchange(here, there, self.rises[:, None], beta)
         return jnp.zeros_like(vectors).at[:, self.rows].add(mass, indices_are_sorted=True)
@@ -100,9 +100,9 @@ class AlongEdges:
 class ByMatrix:
     """A step of a chain given as (n, β) ↦ P_n."""
 
-    chain: Any
+    chain: MarkovChain
 
-    def __call__(self, vectors: jax.Array, beta: jax.Array, n: Any) -> jax.Array:
+    def __call__(self, vectors: jax.Array, beta: jax.Array, n: jax.Array | int) -> jax.Array:
         matrices = jax.vmap(self.chain.matrix, (None, 0), -1)(n, beta).astype(vectors.dtype)
         totals = matrices.sum(1, keepdims=True)
         valid = (matrices >= -1e-6).all(1, keepdims=True) & (jnp.abs(totals - 1) < 1e-4)

@@ -4,16 +4,17 @@ import math
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal import schedules
 from jaxanneal._core import checks, functions, limits
+from jaxanneal._core.pytrees import PyTree
 from jaxanneal.driver import hosts
 from jaxanneal.driver.chunks import drive
-from jaxanneal.exact.recursion import Recursion
+from jaxanneal.exact.recursion import Betas, Recursion
 from jaxanneal.exact.sweep_result import ExactSweep
 from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
@@ -21,26 +22,28 @@ from jaxanneal.models.enumeration import numbers_of
 from jaxanneal.theory.constants import check_gammas, constants
 from jaxanneal.theory.space import Space, is_affordable
 
+SweepSchedule = Callable[[jax.Array, jax.Array], jax.typing.ArrayLike]  # (γ, n) ↦ β
+
 
 @hosts.job
 def gamma_sweep(
     model: Model,
-    gammas: Any = None,
+    gammas: ArrayLike | None = None,
     *,
     num_steps: int,
     observable: ObservableLike = None,
-    record_at: Any = None,
+    record_at: ArrayLike | None = None,
     n0: float = 0,
-    schedule: Callable[[jax.Array, jax.Array], Any] | None = None,
-    initial_state: Any = None,
-    initial_law: Any = None,
+    schedule: SweepSchedule | None = None,
+    initial_state: PyTree = None,
+    initial_law: ArrayLike | None = None,
     kernel: str | None = None,
     progress: bool | None = None,
 ) -> ExactSweep:
-    """The law of X_n and the mean and variance of A_n, for up to 2^22 states, in float64.
+    """The distribution of X_n and the mean and variance of A_n, for up to 2^22 states, in float64.
 
     The arguments are those of `jaxanneal.gamma_sweep`. A batch as `initial_state` starts from a
-    uniform draw among its states, and `initial_law` from any law, given over the states in
+    uniform draw among its states, and `initial_law` from any distribution, given over the states in
     lexicographic order. Ctrl-C returns what has been computed, with `interrupted` set.
     """
     space = Space.of(model, kernel)
@@ -51,17 +54,17 @@ def gamma_sweep(
     n0 = schedules.check_offset(n0, schedule)
     if initial_state is not None:
         initial_state = model.check_states("initial_state", initial_state)
-    start = initial_laws(space, len(gammas), initial_state, initial_law)
+    start = initial_distributions(space, len(gammas), initial_state, initial_law)
     values = space.observe(observable)
     with jax.enable_x64():
-        betas = betas_by_gamma(gammas, n0, schedule, num_steps)
+        betas = betas_by_gamma(n0, schedule, num_steps)
         for name, size in (
             ("gammas × record_at × the observable's size", len(n) * values[0].size),
             ("gammas × states", space.size),
         ):
             checks.integer(name, len(gammas) * size, 0, limits.RECORDED_VALUES)
         steps = np.unique(n)
-        job = Recursion(space, values, len(gammas), steps, betas, start)
+        job = Recursion(space, values, gammas, steps, betas, start)
         interrupted = drive(job, None, progress)
     if initial_state is not None or initial_law is not None:
         first_beta = partial(schedules.first_of_sweep, gammas, n0, schedule)
@@ -97,20 +100,20 @@ def gamma_sweep(
     )
 
 
-def initial_laws(
-    space: Space, num_gammas: int, states: Any, law: Any
+def initial_distributions(
+    space: Space, num_gammas: int, states: PyTree, given: ArrayLike | None
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from the numbers of some γ values to their laws of X_0, shaped (state, γ)."""
+    """A function from the numbers of some γ values to the distributions of X_0: (state, γ)."""
     if states is None:
-        law = np.full(space.size, 1 / space.size) if law is None else law
-        law = checks.finite_array("initial_law", law, 0)
-        if law.shape != (space.size,) or not math.isclose(law.sum(), 1, rel_tol=1e-6):
+        given = np.full(space.size, 1 / space.size) if given is None else given
+        given = checks.finite_array("initial_law", given, 0)
+        if given.shape != (space.size,) or not math.isclose(given.sum(), 1, rel_tol=1e-6):
             raise ValueError(
                 f"initial_law must give the {space.size:,} states probabilities that sum to 1, "
-                f"got shape {law.shape} and sum {law.sum():g}"
+                f"got shape {given.shape} and sum {given.sum():g}"
             )
-        return lambda lanes: np.repeat(law[:, None] / law.sum(), len(lanes), 1)
-    if law is not None:
+        return lambda lanes: np.repeat(given[:, None] / given.sum(), len(lanes), 1)
+    if given is not None:
         raise ValueError("give initial_state or initial_law, not both")
     numbers = numbers_of(space.model, states)
     if not numbers.size or numbers.shape[:-1] not in ((), (num_gammas,)):
@@ -124,26 +127,23 @@ def initial_laws(
     )
 
 
-def betas_by_gamma(gammas: np.ndarray, n0: float, schedule: Any, num_steps: int) -> Any:
-    """A function from the numbers of some γ values, and steps, to β shaped (step, γ).
-
-    Call both under `jax.enable_x64`.
-    """
+def betas_by_gamma(n0: float, schedule: SweepSchedule | None, num_steps: int) -> Betas:
+    """A function from some γ and steps to β, shaped (step, γ). Call both under `jax.enable_x64`."""
     if schedule is None:
-        return lambda lanes, n: np.log(n + n0)[:, None] * gammas[lanes]
+        return lambda gammas, n: np.log(n + n0)[:, None] * gammas
     traced = schedules.for_steps(schedule, num_steps, jax.ShapeDtypeStruct((), np.float64))
-    return partial(_custom_betas, traced, gammas)
 
+    def checked(gammas: np.ndarray, n: np.ndarray) -> np.ndarray:
+        betas = np.asarray(_on_grid(traced, gammas, n), np.float64)
+        if (wrong := ~(betas >= 0)).any():
+            step, lane = np.argwhere(wrong)[0]
+            raise ValueError(
+                f"schedule must give β ≥ 0, got {betas[step, lane]:g} "
+                f"at γ = {gammas[lane]:g}, n = {n[step]:,}"
+            )
+        return betas
 
-def _custom_betas(schedule: Any, gammas: np.ndarray, lanes: np.ndarray, n: np.ndarray) -> Any:
-    betas = np.asarray(_on_grid(schedule, gammas[lanes], n), np.float64)
-    if (wrong := ~(betas >= 0)).any():
-        step, lane = np.argwhere(wrong)[0]
-        raise ValueError(
-            f"schedule must give β ≥ 0, got {betas[step, lane]:g} "
-            f"at γ = {gammas[lanes[lane]]:g}, n = {n[step]:,}"
-        )
-    return betas
+    return checked
 
 
 @jax.jit

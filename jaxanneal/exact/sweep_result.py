@@ -10,7 +10,7 @@ from jaxanneal.exact.sharp import Barriers, barriers_of_sweep
 from jaxanneal.models.enumeration import states_of
 from jaxanneal.results import figures
 from jaxanneal.results.curves_plot import PlottedCurves
-from jaxanneal.results.rates import Exponent, fit_exponent
+from jaxanneal.results.rates import Exponent, Window, fit_exponent
 from jaxanneal.results.tabular import Component, Entry
 
 
@@ -21,7 +21,9 @@ class ExactSweep(PlottedCurves):
     kind = "exact_sweep"
 
     expectation: np.ndarray  # E f(X_n)
-    distance: np.ndarray  # (γ, n): ‖law of X_n − π_∞‖; NaN for a chain given by its matrices
+    distance: (
+        np.ndarray
+    )  # (γ, n): ‖distribution of X_n − π_∞‖; NaN for a chain given by its matrices
     at_minimum: np.ndarray  # (γ, n): the chance that X_n is a global minimum; likewise
     law: np.ndarray | None  # (γ, n, state): of X_n; None if that is over 10^7 numbers
     final_law: np.ndarray  # (γ, state): of X_n at the last recorded step
@@ -29,7 +31,7 @@ class ExactSweep(PlottedCurves):
 
     @property
     def states(self) -> np.ndarray:
-        """The states that the laws range over, in lexicographic order."""
+        """The states that the distributions range over, in lexicographic order."""
         return states_of(self.model)
 
     @cached_property
@@ -37,7 +39,7 @@ class ExactSweep(PlottedCurves):
         """The sharp constants, for a model of up to 65,536 states that has an energy."""
         return barriers_of_sweep(self)
 
-    def exponent(self, window: tuple[float, float] | None = None) -> Exponent:
+    def exponent(self, window: Window = None) -> Exponent:
         """The rate a in Var(A_n) ∝ n^(−a) over `window`, by default the last decade.
 
         The error is zero, and yet the slope at a finite n can be far from its limit.

@@ -1,9 +1,10 @@
 """v(f), where lim n Var(A_n) at fixed β has order exp(βv), from the wells alone.
 
 Up to constant factors that limit is the energy of an electric flow with sources π(x)(f(x) − π(f))
-and resistances exp(β · height), and the lowest passes carry the flow. So it has the order of the
-largest exp(β · pass) · (the net source behind that pass)². A net source is a sum of exponentials
-in β, and only its first term that does not cancel is needed: no large β, no extended precision.
+and resistances exp(β · height), and the lowest saddles carry the flow. So it has the order of the
+largest exp(β · saddle) · (the net source behind that saddle)². A net source is a sum of
+exponentials in β, and only its first term that does not cancel is needed: no large β, and no
+extended precision.
 """
 
 import math
@@ -41,7 +42,7 @@ def variance_orders(wells: Wells, values: np.ndarray) -> np.ndarray:
     """v for each column of `values`, shaped (state, column); −∞ for a constant."""
     heights, floors, slopes = wells.heights, wells.floors, wells.slopes
     states, starts, stops = wells.catchments()
-    bounds = wells.passes - 2 * floors
+    bounds = wells.saddles - 2 * floors
     candidates = 1 + np.argsort(-bounds[1:], kind="stable")
     ones = np.ones(len(heights))
     partition = Series.of(heights, ones, ones)
@@ -62,9 +63,9 @@ def variance_orders(wells: Wells, values: np.ndarray) -> np.ndarray:
                 Series.of(heights[inside], x[inside], y[inside])
                 for x, y in ((f, sizes), (ones, ones))
             ]
-            limit = (wells.passes[well] - best) / 2
+            limit = (wells.saddles[well] - best) / 2
             source = _first_difference((own[0], partition), (own[1], drift), limit)
-            best = np.maximum(best, wells.passes[well] - 2 * source)
+            best = np.maximum(best, wells.saddles[well] - 2 * source)
         return float(best)
 
     return np.array([order_of(column) for column in values.T])

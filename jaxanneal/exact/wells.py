@@ -1,4 +1,4 @@
-"""The wells of an energy and the passes between them, by a sort and a union-find."""
+"""The wells of an energy and the saddles between them, by a sort and a union-find."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ class Wells:
     heights: np.ndarray  # (state): U − min U
     well_of: np.ndarray  # (state)
     bottoms: np.ndarray  # (well): a state
-    passes: np.ndarray  # (well): the height at which it spills; ∞ for the first
-    spills_into: np.ndarray  # (well): the deepest well on the other side of that pass
+    saddles: np.ndarray  # (well): the height at which it spills; ∞ for the first
+    spills_into: np.ndarray  # (well): the deepest well on the other side of that saddle
 
     @staticmethod
     def of(space: Space, energies: np.ndarray) -> "Wells":
@@ -40,10 +40,12 @@ class Wells:
         for here, there in _moves(space, rank):
             crossing = well_of[here] != well_of[there]
             high, low = here[crossing], there[crossing]
-            forest = _lowest_passes(np.hstack([forest, [high, well_of[high], well_of[low]]]), count)
+            forest = _lowest_saddles(
+                np.hstack([forest, [high, well_of[high], well_of[low]]]), count
+            )
 
         heights = energies - energies[by_rank[0]]
-        passes, spills_into = np.full(count, np.inf), np.zeros(count, np.int64)
+        saddles, spills_into = np.full(count, np.inf), np.zeros(count, np.int64)
         root = list(range(count))
 
         def deepest(well: int) -> int:
@@ -55,8 +57,8 @@ class Wells:
         for high, *ends in forest[:, forest[0].argsort()].T.tolist():
             deeper, shallower = sorted(map(deepest, ends))
             root[shallower] = spills_into[shallower] = deeper
-            passes[shallower] = heights[by_rank[high]]
-        return Wells(heights, well_of[rank], by_rank[is_bottom], passes, spills_into)
+            saddles[shallower] = heights[by_rank[high]]
+        return Wells(heights, well_of[rank], by_rank[is_bottom], saddles, spills_into)
 
     @property
     def floors(self) -> np.ndarray:
@@ -84,7 +86,7 @@ class Wells:
 
 
 def _moves(space: Space, rank: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Pairs (higher, lower) of ranks, a batch at a time, that give the same passes as all moves."""
+    """Pairs (higher, lower) of ranks, a batch at a time, with the same saddles as all moves."""
     if not space.is_product:
         here, there = (rank[ends] for ends in space.model.proposal.nonzero())
         yield here[here > there], there[here > there]
@@ -99,8 +101,8 @@ def _moves(space: Space, rank: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndar
         before *= size
 
 
-def _lowest_passes(edges: np.ndarray, count: int) -> np.ndarray:
-    """A minimum spanning forest of the edges, each a column (rank of the pass, well, well)."""
+def _lowest_saddles(edges: np.ndarray, count: int) -> np.ndarray:
+    """A minimum spanning forest of the edges, each a column (rank of the saddle, well, well)."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import minimum_spanning_tree
 

@@ -18,12 +18,12 @@ from jaxanneal.models.inputs import terms
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RuntimeError)
 
 
-def is_bqm(value: Any) -> bool:
+def is_bqm(value: object) -> bool:
     """Whether `value` is a `dimod.BinaryQuadraticModel`. Asking does not import dimod."""
     return "dimod" in sys.modules and isinstance(value, sys.modules["dimod"].BinaryQuadraticModel)
 
 
-def check_bqm(value: Any) -> None:
+def check_bqm(value: object) -> None:
     if not is_bqm(value):
         raise TypeError(f"bqm must be a dimod.BinaryQuadraticModel, got {type(value).__name__}")
 
@@ -87,7 +87,7 @@ def _checked(document: dict[str, Any]) -> dict[str, Any]:
     return document
 
 
-def _check_finite(biases: np.ndarray, name_of: Callable[[Any], Hashable]) -> None:
+def _check_finite(biases: np.ndarray, name_of: Callable[[int], Hashable]) -> None:
     if not (finite := np.isfinite(biases)).all():
-        index = finite.argmin()
+        index = int(finite.argmin())
         raise ValueError(f"the bias of {name_of(index)!r} must be finite, got {biases[index]}")

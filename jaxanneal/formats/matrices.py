@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import scipy.sparse
@@ -247,7 +247,7 @@ def _array(file: IO[bytes], size: int) -> np.ndarray:
         return layout.read_array(file, allow_pickle=False)
 
 
-def _sparse(path: Path, arrays: dict[str, np.ndarray]) -> Any:
+def _sparse(path: Path, arrays: dict[str, np.ndarray]) -> scipy.sparse.sparray:
     try:
         terms.check_size(int(arrays["shape"].max()), 0)
         matrix = scipy.sparse.load_npz(path)

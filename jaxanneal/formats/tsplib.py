@@ -1,7 +1,7 @@
 """TSPLIB files (Reinelt 1991) of symmetric tour problems."""
 
 import re
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from jaxanneal.formats.problems import Found, Request
 from jaxanneal.formats.source import Source
 from jaxanneal.models.tours.metrics import METRICS
 from jaxanneal.models.tours.tour import tour
+
+Part = TypeVar("Part", str, np.ndarray)
 
 # A triangle's rows are its mirror image's columns, which is all one in a symmetric matrix.
 _TRIANGLES = {
@@ -70,7 +72,7 @@ def read_tsplib(source: Source, request: Request) -> Found:
     return problems.of_tour(tour(coordinates=numbers, metric=kind, labels=labels), request)
 
 
-def _needed(source: Source, given: dict[str, Any], keyword: str) -> Any:
+def _needed(source: Source, given: dict[str, Part], keyword: str) -> Part:
     if keyword not in given:
         raise source.error(f"{keyword} must be given by this line, but is missing")
     return given[keyword]

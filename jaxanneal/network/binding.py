@@ -7,13 +7,13 @@ right way, and at which load does a cost become infinite?
 import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import functions
+from jaxanneal._core.pytrees import Array
 from jaxanneal.network.curves import COSTS, UTILITIES, Curve, Formula
 from jaxanneal.network.names import Names, can_use_float64, has_tracers
 
@@ -35,14 +35,14 @@ class _OwnFormula:
     is_scalar: bool
     fingerprint: bytes = b""
 
-    def __call__(self, at: jax.Array, **parameters: Any) -> jax.Array:
+    def __call__(self, at: jax.Array, **parameters: jax.Array) -> jax.Array:
         return (jax.vmap(self.function) if self.is_scalar else self.function)(at, **parameters)
 
     def __repr__(self) -> str:
         return f"<{getattr(self.function, '__name__', 'function').strip('<>')}>"
 
 
-def as_curve(given: Any, what: str) -> Curve:
+def as_curve(given: Curve | Formula, what: str) -> Curve:
     if isinstance(given, Curve):
         return given
     if not callable(given) or getattr(given, "__module__", None) == Curve.__module__:
@@ -64,7 +64,7 @@ def bind_utility(utility: Curve, flows: Names) -> Curve:
     return utility
 
 
-def bind_cost(cost: Curve, links: Names) -> tuple[Curve, Any]:
+def bind_cost(cost: Curve, links: Names) -> tuple[Curve, Array]:
     """`cost` with an array for each parameter, and the load at which it becomes infinite."""
     cost = _bind(cost, links, "cost", other_family=UTILITIES)
     if cost.formula == "mm1":
@@ -101,7 +101,7 @@ def _bind(curve: Curve, names: Names, what: str, other_family: dict) -> Curve:
     return curve
 
 
-def _trace(function: Formula, parameters: dict[str, Any], count: int, what: str) -> _OwnFormula:
+def _trace(function: Formula, parameters: dict[str, Array], count: int, what: str) -> _OwnFormula:
     """Keeps the function itself, since a traced program would be tied to one precision."""
 
     def trace(formula: _OwnFormula) -> _OwnFormula:
@@ -139,7 +139,7 @@ def _depends_on_others(curve: Curve, subsets: jax.Array) -> jax.Array:
 
 @jax.jit
 def _probe_utility(utility: Curve, ones: jax.Array) -> tuple[jax.Array, jax.Array]:
-    def probe(state: tuple, rate: Any) -> tuple[tuple, None]:
+    def probe(state: tuple, rate: jax.Array) -> tuple[tuple, None]:
         previous, largest, is_defined, bends_up = state
         is_finite = jnp.isfinite(utility(rate * ones))
         slope = jnp.where(is_finite, utility.slope(rate * ones), jnp.nan)
@@ -148,7 +148,7 @@ def _probe_utility(utility: Curve, ones: jax.Array) -> tuple[jax.Array, jax.Arra
         return (slope, largest, is_defined | (is_finite & (rate <= 1e-3)), bends_up), None
 
     (_, _, is_defined, bends_up), _ = jax.lax.scan(
-        probe, (jnp.inf * ones, ones, ones < 0, ones < 0), _PROBES
+        probe, (jnp.inf * ones, ones, ones < 0, ones < 0), jnp.asarray(_PROBES)
     )
     return ~is_defined, bends_up
 
@@ -167,7 +167,7 @@ def _probe_cost(cost: Curve, ones: jax.Array) -> tuple[jax.Array, jax.Array]:
         is_convex = (curvature * loads >= -noise) & (slope >= first_slope - noise)
         return jnp.isfinite(cost(loads)) & jnp.isfinite(slope) & jnp.isfinite(curvature) & is_convex
 
-    def descend(limit: jax.Array, load: Any) -> tuple[jax.Array, None]:
+    def descend(limit: jax.Array, load: jax.Array) -> tuple[jax.Array, None]:
         return jnp.where(is_valid(load * ones), limit, load), None
 
     def halve(_: int, bracket: tuple) -> tuple:
@@ -175,7 +175,7 @@ def _probe_cost(cost: Curve, ones: jax.Array) -> tuple[jax.Array, jax.Array]:
         valid = is_valid(middle)
         return jnp.where(valid, middle, bracket[0]), jnp.where(valid, bracket[1], middle)
 
-    limit, _ = jax.lax.scan(descend, jnp.inf * ones, _PROBES, reverse=True)
+    limit, _ = jax.lax.scan(descend, jnp.inf * ones, jnp.asarray(_PROBES), reverse=True)
     inside, capacity = jax.lax.fori_loop(0, 60, halve, (limit / 2, limit))
     is_steep = cost.slope(inside) > 1e6 * abs(cost.slope(inside / 2))
     # A formula such as log(1 + exp(y)) ends only because a part of it overflows.

@@ -1,5 +1,6 @@
 """The routes that each flow may take, and the best V of a choice among them."""
 
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -8,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._core.pytrees import pytree
+from jaxanneal._core.pytrees import Array, pytree
 from jaxanneal.network.interior_point import follow_central_path
-from jaxanneal.network.names import Names
+from jaxanneal.network.names import Labels, Names, Values
 from jaxanneal.network.optimize import maximize
 from jaxanneal.network.problem import Problem
 from jaxanneal.network.routes import as_list, by_flow, parse_routes
@@ -24,7 +25,7 @@ _MOST_HOPS = 2**24  # flows × the most candidates × the longest route
 class _Candidate(NamedTuple):
     """Stands for a flow in `parse_routes`, so that its errors name the candidate."""
 
-    flow: Any
+    flow: Hashable
     number: int
 
     def __repr__(self) -> str:
@@ -32,7 +33,7 @@ class _Candidate(NamedTuple):
 
 
 def parse_candidates(
-    candidates: Any, flows: Any, links: Any, link_parameters: Any
+    candidates: Any, flows: Labels | None, links: Labels | None, link_parameters: Collection[Values]
 ) -> tuple[np.ndarray, Names, Names]:
     """The positions of the links by (flow, candidate, hop), filled up with −1, and the names."""
     form = "must hold a list of routes for each flow"
@@ -59,7 +60,7 @@ def parse_candidates(
     return hops, flow_names, link_names
 
 
-def routed(problem: Problem, hops: Any, choice: Any) -> Problem:
+def routed(problem: Problem, hops: Array, choice: Array | int) -> Problem:
     """`problem` with flow r on its candidate `choice[r]`."""
     count, _, longest = hops.shape
     links = jnp.asarray(hops)[np.arange(count), choice].ravel()
@@ -88,7 +89,7 @@ class _Switched(Routing):
         return replace(self, pool=self.pool.fastest())
 
 
-def _switched(problem: Problem, hops: Any, choice: jax.Array) -> Problem:
+def _switched(problem: Problem, hops: Array, choice: jax.Array) -> Problem:
     count, most, longest = hops.shape
     size, stacked = problem.routing.num_links, hops.transpose(1, 0, 2).reshape(-1, 1, longest)
     pool = routed(problem, stacked, 0).routing
@@ -97,7 +98,7 @@ def _switched(problem: Problem, hops: Any, choice: jax.Array) -> Problem:
 
 
 def least_energy(
-    problem: Problem, hops: Any, choice: jax.Array, tolerance: Any, method: Method
+    problem: Problem, hops: Array, choice: jax.Array, tolerance: float | None, method: Method
 ) -> jax.Array:
     """−max V, or NaN if it was not found."""
     if method == "prices":
@@ -111,5 +112,5 @@ def least_energy(
 
 
 @partial(jax.jit, static_argnames="method")
-def least_energies(problem: Problem, hops: Any, choices: Any, method: Method) -> jax.Array:
+def least_energies(problem: Problem, hops: Array, choices: Array, method: Method) -> jax.Array:
     return jax.vmap(lambda choice: least_energy(problem, hops, choice, 1e-9, method))(choices)

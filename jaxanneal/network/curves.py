@@ -5,12 +5,12 @@ A parameter is one number for all, a sequence in the network's order, or a dict 
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal._core.pytrees import STATIC, Array, PyTree, pytree
+from jaxanneal.network.names import Values
 
 Formula = Callable[..., jax.Array]
 
@@ -41,7 +41,7 @@ class Curve:
     kind = "network_curve"
 
     formula: str | Formula = field(metadata=STATIC)
-    parameters: dict[str, Any]
+    parameters: dict[str, PyTree]
 
     @property
     def is_built_in(self) -> bool:
@@ -83,42 +83,42 @@ class Curve:
         return jax.grad(lambda at: self(at).sum())(at)
 
 
-def nearly_zero(like: jax.Array) -> float:
+def nearly_zero(like: Array) -> float:
     """A positive number of no weight in any sum, whose inverse square does not overflow."""
     return float(jnp.finfo(like.dtype).tiny) ** 0.4
 
 
-def log_utility(weights: Any = 1.0) -> Curve:
+def log_utility(weights: Values = 1.0) -> Curve:
     """U(x) = w log x: proportional fairness."""
     return Curve("log", {"weight": weights})
 
 
-def linear_utility(weights: Any = 1.0) -> Curve:
+def linear_utility(weights: Values = 1.0) -> Curve:
     """U(x) = w x: throughput. Flows may rest at zero, and the best rates need not be unique."""
     return Curve("linear", {"weight": weights})
 
 
-def alpha_fair_utility(alpha: Any, weights: Any = 1.0) -> Curve:
+def alpha_fair_utility(alpha: Values, weights: Values = 1.0) -> Curve:
     """U(x) = w x^(1−α)/(1−α), and w log x at α = 1 (Mo and Walrand, 2000)."""
     return Curve("alpha_fair", {"alpha": alpha, "weight": weights})
 
 
-def quadratic_cost(coefficients: Any = 1.0) -> Curve:
+def quadratic_cost(coefficients: Values = 1.0) -> Curve:
     """M(y) = c y²/2. A link with c = 0 is free."""
     return Curve("quadratic", {"coefficient": coefficients})
 
 
-def power_cost(exponent: Any, coefficients: Any = 1.0) -> Curve:
+def power_cost(exponent: Values, coefficients: Values = 1.0) -> Curve:
     """M(y) = c y^p/p, with p ≥ 1."""
     return Curve("power", {"exponent": exponent, "coefficient": coefficients})
 
 
-def mm1_cost(capacities: Any, coefficients: Any = 1.0) -> Curve:
+def mm1_cost(capacities: Values, coefficients: Values = 1.0) -> Curve:
     """M(y) = c y/(capacity − y), the mean length of an M/M/1 queue; infinite from capacity on."""
     return Curve("mm1", {"capacity": capacities, "coefficient": coefficients})
 
 
-def custom(function: Formula, /, **parameters: Any) -> Curve:
+def custom(function: Formula, /, **parameters: Values) -> Curve:
     """A utility or cost `function(values, **parameters)`, written in JAX.
 
     It receives all rates (or loads) as one vector, and each parameter as a vector of that length.

@@ -1,18 +1,22 @@
 """`simulate`: every flow follows its own slope of V."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks, scope
+from jaxanneal._core.pytrees import Array
 from jaxanneal.network.equation import prepare
 from jaxanneal.network.events import parse_events
 from jaxanneal.network.model import Network
-from jaxanneal.network.names import can_use_float64, has_tracers, when_known
+from jaxanneal.network.names import Values, can_use_float64, has_tracers, when_known
 from jaxanneal.network.optimize import check_network, check_tolerance
 from jaxanneal.network.problem import Problem
 from jaxanneal.network.trajectory import Trajectory
@@ -21,23 +25,18 @@ MAX_RECORDED = 2**29  # numbers in a trajectory: 4 GiB
 _FEW_HOPS = 256  # With more, a value for each hop at every time would outgrow the result.
 
 
-class _Record(NamedTuple):
-    rates: Any
-    loads: Any
-    prices: Any
-    lyapunov: Any
-    lyapunov_rate: Any
+_Record = tuple[jax.Array, ...]  # the rates, loads, prices, V and dV/dt
 
 
 @scope.job
 def simulate(
     network: Network,
-    initial_rates: Any,
-    times: Any,
+    initial_rates: Values,
+    times: ArrayLike,
     *,
-    gain: Any = None,
-    joins: Any = None,
-    leaves: Any = None,
+    gain: Values | None = None,
+    joins: Mapping[Any, ArrayLike] | None = None,
+    leaves: Mapping[Any, ArrayLike] | None = None,
     tolerance: float = 1e-7,
     max_steps: int = 100_000,
 ) -> Trajectory:
@@ -70,7 +69,7 @@ def simulate(
     max_steps = checks.integer("max_steps", max_steps, 1, 2**31 - 1)
     batch = _batch_shape(start, gain, len(times) * (count + 2 * len(network.links)))
 
-    xp: Any = jnp if has_tracers(start, gain, network.problem) else np
+    xp: ModuleType = jnp if has_tracers(start, gain, network.problem) else np
     phases = events.phases(count, times[-1])
     recorded = np.split(times, np.searchsorted(times, events.changes(times[-1])))
     # Every phase has the same shapes, and so shares one compiled program.
@@ -90,12 +89,14 @@ def simulate(
             mask = present if events.times.size else None
             record, finished = _follow(problem, mask, rates, gains, elapsed, tolerance, max_steps)
             when_known(partial(_check_finished, begin, end, max_steps), finished)
-            record = _Record(*map(xp.asarray, record))
-            records.append([values[:, : len(wanted)].copy() for values in record])
-            rates, was_present = record.rates[:, -1], present
+            arrays = list(map(xp.asarray, record))
+            records.append([values[:, : len(wanted)].copy() for values in arrays])
+            rates, was_present = arrays[0][:, -1], present
         joined = (xp.concatenate(parts, axis=1) for parts in zip(*records, strict=True))
-        record = _Record(*(values.reshape(*batch, *values.shape[1:]) for values in joined))
-    return Trajectory(times, *record, start, gain, tolerance, events, network)
+        rates, loads, prices, value, rise = (x.reshape(*batch, *x.shape[1:]) for x in joined)
+    return Trajectory(
+        times, rates, loads, prices, value, rise, start, gain, tolerance, events, network
+    )
 
 
 @partial(jax.jit, static_argnames="max_steps")
@@ -132,17 +133,17 @@ def _observe(problem: Problem, gain: jax.Array, floor: jax.Array, rates: jax.Arr
     gradient = problem.utility.exact_slope(rates) - problem.routing.along(problem.prices(loads))
     gradient = jnp.where(rates <= floor, jnp.maximum(gradient, 0), gradient)
     rise = jnp.where((loads < problem.capacity).all(), gain @ gradient**2, jnp.inf)
-    return _Record(rates, loads, problem.exact_prices(loads), problem.value(rates), rise)
+    return rates, loads, problem.exact_prices(loads), problem.value(rates), rise
 
 
-def _check_times(given: Any) -> np.ndarray:
+def _check_times(given: ArrayLike) -> np.ndarray:
     times = checks.number_list("times", given, 0)
     if (falls := np.flatnonzero(np.diff(times) < 0)).size:
         raise ValueError(f"times must not fall, as they do after times[{falls[0]}]")
     return times
 
 
-def _batch_shape(start: Any, gain: Any, numbers_each: int) -> tuple[int, ...]:
+def _batch_shape(start: Array, gain: Array, numbers_each: int) -> tuple[int, ...]:
     try:
         batch = np.broadcast_shapes(start.shape[:-1], gain.shape[:-1])
     except ValueError:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks
 from jaxanneal.network.names import Names
@@ -43,7 +44,9 @@ class Events:
         return np.unique(self.times[(self.times > 0) & (self.times <= until)])
 
 
-def parse_events(joins: Any, leaves: Any, flows: Names) -> Events:
+def parse_events(
+    joins: Mapping[Any, ArrayLike] | None, leaves: Mapping[Any, ArrayLike] | None, flows: Names
+) -> Events:
     """Each of `joins` and `leaves` is None, or a dict from a flow to a time or a list of times."""
     events = []
     for what, given in (("joins", joins), ("leaves", leaves)):

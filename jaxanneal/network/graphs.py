@@ -1,27 +1,33 @@
 """Shortest-path routes through a NetworkX graph."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse
 
+from jaxanneal._core.pytrees import Array
 from jaxanneal.models.inputs import frames
 from jaxanneal.network.binding import as_curve
-from jaxanneal.network.curves import Curve, quadratic_cost
-from jaxanneal.network.names import Names
+from jaxanneal.network.curves import Curve, Formula, quadratic_cost
+from jaxanneal.network.names import Names, Values
 from jaxanneal.network.routing import Routing
+
+if TYPE_CHECKING:
+    from networkx import Graph as Graph
+
+Demands = Iterable[tuple[Hashable, Hashable]] | Mapping[Any, tuple[Hashable, Hashable]]
 
 _TREE_ENTRIES = 2**22  # of the shortest-path trees that are held at once
 
 
-def edges_of(graph: Any) -> Names:
+def edges_of(graph: "Graph") -> Names:
     if not hasattr(graph, "is_multigraph"):
         raise TypeError(f"graph must be a NetworkX graph, got {type(graph).__name__}")
     return Names("link", tuple(graph.edges))
 
 
-def attribute(graph: Any, links: Names, name: str) -> list:
+def attribute(graph: "Graph", links: Names, name: str) -> list:
     """The value of an attribute on every edge."""
     values = [graph.edges[edge].get(name) for edge in links.labels]
     if None in values:
@@ -29,11 +35,11 @@ def attribute(graph: Any, links: Names, name: str) -> list:
     return values
 
 
-def with_attributes(cost: Any, graph: Any, links: Names) -> Curve:
+def with_attributes(cost: Curve | Formula | None, graph: "Graph", links: Names) -> Curve:
     """`cost`, with strings read as edge attributes, and undirected edges named either way round."""
     cost = as_curve(quadratic_cost() if cost is None else cost, "cost")
 
-    def resolve(given: Any) -> Any:
+    def resolve(given: Values) -> Values:
         if isinstance(given, str):
             return attribute(graph, links, given)
         given = frames.rows_by_label("a parameter of the cost", given)
@@ -52,7 +58,7 @@ def with_attributes(cost: Any, graph: Any, links: Names) -> Curve:
 
 
 def shortest_routes(
-    graph: Any, links: Names, demands: Any, length: str | None
+    graph: "Graph", links: Names, demands: Demands, length: str | None
 ) -> tuple[Routing, Names]:
     """One flow for each (source, target) of `demands`, a list or a dict of them."""
     from scipy.sparse.csgraph import dijkstra
@@ -88,7 +94,7 @@ def shortest_routes(
 
 
 def candidate_routes(
-    graph: Any, links: Names, demands: Any, length: str | None, count: int
+    graph: "Graph", links: Names, demands: Demands, length: str | None, count: int
 ) -> dict[Hashable, list[list]]:
     """For each demand, up to `count` shortest paths without loops, by Yen's algorithm."""
     from scipy.sparse.csgraph import yen
@@ -123,7 +129,7 @@ def _no_path(flow: str, nodes: Names, source: int, target: int) -> ValueError:
     return ValueError(f"{flow} has no path between the nodes {pair!r}")
 
 
-def _lengths(graph: Any, links: Names, length: str | None) -> np.ndarray:
+def _lengths(graph: "Graph", links: Names, length: str | None) -> Array:
     given = 1 if length is None else attribute(graph, links, length)
     return links.spread(given, "length", "finite and not negative")
 
@@ -133,7 +139,7 @@ def _link_ends(links: Names, nodes: Names) -> np.ndarray:
     return np.array(ends, np.int64).reshape(-1, 2).T
 
 
-def _ends(demands: Any, nodes: Names) -> tuple[Names, np.ndarray, np.ndarray]:
+def _ends(demands: Demands, nodes: Names) -> tuple[Names, np.ndarray, np.ndarray]:
     """The flows of `demands`, with the positions of their sources and targets."""
     if frames.is_frame(demands):
         raise TypeError("demands must be pairs (source, target): give zip() of those two columns")
@@ -158,7 +164,7 @@ def _ends(demands: Any, nodes: Names) -> tuple[Names, np.ndarray, np.ndarray]:
 
 
 def _shortest_arcs(
-    links: Names, nodes: Names, lengths: np.ndarray, is_directed: bool
+    links: Names, nodes: Names, lengths: Array, is_directed: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sorted keys tail × nodes + head, each with the shortest of the links that join the two."""
     tails, heads = _link_ends(links, nodes)

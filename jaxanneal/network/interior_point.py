@@ -5,7 +5,7 @@ zero (Nocedal and Wright, Numerical Optimization, chapter 19). The weights ω an
 optimum, so that no step depends on the units of rates or utilities.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,7 +28,7 @@ class _State(NamedTuple):
 
 @jax.jit
 def follow_central_path(
-    problem: Problem, tolerance: Any, earlier: Solution | None = None
+    problem: Problem, tolerance: float, earlier: Solution | None = None
 ) -> Solution:
     """Maximise V from a feasible start of its own, unless an `earlier` attempt has converged."""
     problem = problem.fastest()
@@ -109,7 +109,7 @@ def _longest(values: jax.Array, move: jax.Array) -> jax.Array:
     return jnp.minimum(jnp.where(move < 0, -_TO_BOUNDARY * values / move, 1).min(), 1)
 
 
-def _settle(problem: Problem, rates: jax.Array, tolerance: Any) -> jax.Array:
+def _settle(problem: Problem, rates: jax.Array, tolerance: float) -> jax.Array:
     """Take flows that pay more than they gain to their demand, which is 0 if U is linear."""
     route_prices = problem.routing.along(problem.prices(problem.routing.loads(rates)))
     marginal, demand = problem.utility.slope(rates), problem.demand(rates, route_prices)

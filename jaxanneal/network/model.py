@@ -11,8 +11,8 @@ from jaxanneal._core import scope, text
 from jaxanneal._core.storage import Storable
 from jaxanneal.network import graphs
 from jaxanneal.network.binding import as_curve, bind_cost, bind_utility
-from jaxanneal.network.curves import log_utility, quadratic_cost
-from jaxanneal.network.names import Names, can_use_float64
+from jaxanneal.network.curves import Curve, Formula, log_utility, quadratic_cost
+from jaxanneal.network.names import Names, Values, can_use_float64
 from jaxanneal.network.problem import Problem
 from jaxanneal.network.routes import parse_routes
 
@@ -69,11 +69,11 @@ class Network(Storable):
     @classmethod
     def from_graph(
         cls,
-        graph: Any,
-        demands: Any,
-        utility: Any = None,
-        cost: Any = None,
-        gain: Any = 1.0,
+        graph: "graphs.Graph",
+        demands: graphs.Demands,
+        utility: Curve | Formula | None = None,
+        cost: Curve | Formula | None = None,
+        gain: Values = 1.0,
         *,
         length: str | None = None,
     ) -> "Network":
@@ -95,7 +95,7 @@ class Network(Storable):
         return [self.links[link] for link in self.routes.link[hops]]
 
     @scope.job
-    def value(self, rates: Any) -> np.ndarray:
+    def value(self, rates: Values) -> np.ndarray:
         """V at `rates`, which may have leading axes; −inf where a link is at or over capacity."""
         rates = self.flow_names.spread(rates, "rate", "finite and not negative", batched=True)
         with jax.enable_x64():

@@ -1,15 +1,20 @@
 """Values given per flow or per link, and errors that name the one at fault."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks, text
+from jaxanneal._core.pytrees import Array, PyTree
 from jaxanneal.models.inputs import frames
+
+Values = ArrayLike | Mapping[Any, ArrayLike]  # one for all, one for each in order, or by name
+Labels = Iterable[Hashable]
 
 MOST_ROWS = 20  # that a result prints
 RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -20,7 +25,7 @@ RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def has_tracers(*values: Any) -> bool:
+def has_tracers(*values: PyTree) -> bool:
     return any(map(checks.is_traced, jax.tree.leaves(values)))
 
 
@@ -29,7 +34,7 @@ def can_use_float64() -> bool:
     return jax.enable_x64.value or not checks.is_traced(jax.numpy.negative(0))
 
 
-def when_known(check: Callable[[np.ndarray], None], values: Any) -> None:
+def when_known(check: Callable[[np.ndarray], None], values: PyTree) -> None:
     """Run `check` on `values`: now, on the whole batch of a caller's `vmap`, or within a `jit`."""
     if not has_tracers(values):
         return check(np.asarray(values))
@@ -56,7 +61,7 @@ class Names:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, position: Any) -> str:
+    def __getitem__(self, position: int) -> str:
         return f"{self.noun} {self.labels[position]!r}"
 
     @cached_property
@@ -68,7 +73,7 @@ class Names:
             raise ValueError(f"{what} names {self.noun} {label!r}, which is unknown")
         return self.positions[label]
 
-    def listed(self, labels: Any) -> tuple:
+    def listed(self, labels: Hashable | Labels) -> tuple:
         """One name, or several."""
         if isinstance(labels, str) or not np.iterable(labels):
             return (labels,)
@@ -77,7 +82,7 @@ class Names:
             (labels,) if isinstance(labels, tuple) and labels in self.positions else tuple(labels)
         )
 
-    def refuse(self, bad: Any, problem: str) -> None:
+    def refuse(self, bad: Array, problem: str) -> None:
         """Raise for the first one that is `bad`, in any member of a batch."""
 
         def check(bad: np.ndarray) -> None:
@@ -86,7 +91,7 @@ class Names:
 
         when_known(check, bad)
 
-    def spread(self, given: Any, what: str, rule: str, *, batched: bool = False) -> Any:
+    def spread(self, given: Values, what: str, rule: str, *, batched: bool = False) -> Array:
         """One float64 each, from one number, a sequence or a dict; `rule` is a key of `RULES`."""
         given, count = self._in_order(given, what), len(self)
         with jax.enable_x64(can_use_float64()):
@@ -137,7 +142,7 @@ class Names:
         return [given[label] for label in self.labels]
 
 
-def _array(given: Any, what: str) -> Any:
+def _array(given: Values, what: str) -> Array:
     try:
         if not checks.is_traced(given):
             return checks.real_array(what, given)
@@ -146,7 +151,7 @@ def _array(given: Any, what: str) -> Any:
     return jax.numpy.asarray(given, float)
 
 
-def distinct(noun: str, labels: Any) -> Names:
+def distinct(noun: str, labels: Labels | None) -> Names:
     """Names from a user's sequence."""
     if isinstance(labels, str) or not np.iterable(labels):
         raise TypeError(f"{noun}s must be a list of names, got {checks.describe(labels)}")

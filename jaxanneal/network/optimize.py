@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -48,7 +47,7 @@ class Optimum(storage.Storable):
 
 
 @scope.job
-def maximize(problem: Problem, tolerance: Any = None) -> Solution:
+def maximize(problem: Problem, tolerance: float | None = None) -> Solution:
     """The optimum as a pure function, for use under `jit` and `vmap`, in the caller's precision.
 
     It raises nothing, so look at `converged`. The `tolerance` on the relative KKT residual is 1e-9
@@ -103,7 +102,7 @@ def optimum(
     )
 
 
-def check_network(network: Any) -> None:
+def check_network(network: object) -> None:
     if not isinstance(network, Network):
         kind = type(network).__name__
         hint = {
@@ -121,7 +120,7 @@ def check_bounded(problem: Problem, flows: Names, route: str = "its route") -> N
     )
 
 
-def check_tolerance(tolerance: Any, least: float) -> float:
+def check_tolerance(tolerance: float, least: float) -> float:
     if (tolerance := checks.number("tolerance", tolerance, least)) > 0.1:
         raise ValueError(f"tolerance must be at most 0.1, got {tolerance:g}")
     return tolerance
@@ -148,16 +147,15 @@ def _runs_away(problem: Problem) -> jax.Array:
 
 
 def _failure(network: Network, problem: Problem, solution: Solution, tolerance: float) -> str:
-    worst = np.asarray(problem.imbalance(jnp.asarray(solution.rates))).argmax()
+    worst = int(np.asarray(problem.imbalance(jnp.asarray(solution.rates))).argmax())
     message = (
         f"the optimum was not found in {solution.iterations} steps: the KKT residual of "
         f"{network.flow_names[worst]} is {solution.kkt_residual:.2g}, above {tolerance:g}"
     )
     usage = solution.loads / np.asarray(problem.capacity)
     if usage.max() > 1 - 1e-9:
-        return (
-            f"{message}; {network.link_names[usage.argmax()]} is too near its capacity for float64"
-        )
+        link = network.link_names[int(usage.argmax())]
+        return f"{message}; {link} is too near its capacity for float64"
     if not (network.utility.is_built_in and network.cost.is_built_in):
         return f"{message}; are the utility and the cost free of kinks?"
     return message

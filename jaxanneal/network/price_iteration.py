@@ -6,7 +6,7 @@ z. In logarithms this is a well-conditioned descent on the dual: with log utilit
 costs its condition number is at most 2, on any topology.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,13 +22,13 @@ _MAX_MOMENTUM = 0.7
 class _State(NamedTuple):
     steps: jax.Array
     position: jax.Array  # log z, or log(z / (1 − z/capacity)) under a barrier
-    momentum: Any
+    momentum: optax.OptState
     rates: jax.Array
     gap: jax.Array  # the largest relative difference between M′(y) and M′(z)
 
 
 @jax.jit
-def iterate_prices(problem: Problem, tolerance: Any) -> Solution:
+def iterate_prices(problem: Problem, tolerance: float) -> Solution:
     """Maximise V for a log or α-fair utility, by Nesterov's method."""
     problem = problem.fastest()
     routing, cost, capacity = problem.routing, problem.cost, problem.capacity
@@ -68,5 +68,5 @@ def iterate_prices(problem: Problem, tolerance: Any) -> Solution:
     return problem.judge(end.rates, tolerance, end.steps)
 
 
-def _nesterov(momentum: Any) -> optax.GradientTransformation:
+def _nesterov(momentum: jax.Array | float) -> optax.GradientTransformation:
     return optax.sgd(1.0, momentum=momentum, nesterov=True)

@@ -1,12 +1,12 @@
 """V(x) = Σ U_r(x_r) − Σ M_l(y_l) as a pytree of arrays. All of it works under `jit` and `vmap`."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._core.pytrees import pytree
+from jaxanneal._core.pytrees import Array, pytree
 from jaxanneal.network.curves import Curve, nearly_zero
 from jaxanneal.network.routing import Routing
 
@@ -31,13 +31,13 @@ class Problem:
     routing: Routing
     utility: Curve
     cost: Curve
-    capacity: Any  # (links,): the cost is infinite from here on; inf where there is no barrier
+    capacity: Array  # (links,): the cost is infinite from here on; inf where there is no barrier
 
     def fastest(self) -> "Problem":
         """The same problem, laid out for a loop that evaluates it many times."""
         return replace(self, routing=self.routing.fastest(), capacity=jnp.asarray(self.capacity))
 
-    def restricted(self, present: Any) -> "Problem":
+    def restricted(self, present: Array) -> "Problem":
         """The problem of the `present` flows: the others lose by sending, so they rest at zero."""
         least_prices = self.routing.along(self.prices(jnp.zeros(self.routing.num_links)))
         toll = jnp.where(present, 0, 1 + abs(least_prices))
@@ -73,7 +73,7 @@ class Problem:
         violation = jnp.where(rates > nearly_zero(rates), abs(gradient), jnp.maximum(gradient, 0))
         return violation / self.scale(rates, route_prices)
 
-    def judge(self, rates: jax.Array, tolerance: Any, iterations: Any) -> Solution:
+    def judge(self, rates: jax.Array, tolerance: float, iterations: jax.Array) -> Solution:
         """`rates`, with everything that follows from them alone."""
         loads, imbalance = self.routing.loads(rates), self.imbalance(rates)
         # Close to a capacity, the last bit of a load moves its price by more than the tolerance.

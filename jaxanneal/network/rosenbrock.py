@@ -70,17 +70,24 @@ class Rodas(diffrax.AbstractAdaptiveSolver):
     term_structure: ClassVar = diffrax.ODETerm
     interpolation_cls: ClassVar = _Quartic
 
-    def order(self, terms: Any) -> int:
+    def order(self, terms: diffrax.ODETerm) -> int:
         return 5
 
-    def init(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any) -> None:
+    def init(self, terms: diffrax.ODETerm, t0: Any, t1: Any, y0: jax.Array, args: Dynamics) -> None:
         return None
 
-    def func(self, terms: Any, t0: Any, y0: Any, args: Any) -> Any:
+    def func(self, terms: diffrax.ODETerm, t0: Any, y0: jax.Array, args: Dynamics) -> jax.Array:
         return terms.vf(t0, y0, args)
 
     def step(
-        self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any, solver_state: None, made_jump: Any
+        self,
+        terms: diffrax.ODETerm,
+        t0: Any,
+        t1: Any,
+        y0: jax.Array,
+        args: Dynamics,
+        solver_state: None,
+        made_jump: Any,
     ) -> tuple:
         end, error, bends = _step(args, y0, t1 - t0)
         # diffrax heeds a result only from a step that it accepts, so this one stands still.
@@ -133,7 +140,7 @@ def _step(dynamics: Dynamics, start: jax.Array, duration: jax.Array) -> tuple:
     error = jnp.maximum(abs(stages[-1]), jnp.maximum(overslept, tunnelled))
     error /= resolution + tolerance * jnp.maximum(start, end)
     # Near a capacity the price hangs on the room that is left.
-    room = abs(problem.capacity - loads)
+    room = jnp.abs(problem.capacity - loads)
     link_error = abs(routing.loads(stages[-1])) / (10 * tolerance * room + 1e-13 * loads)
     error = jnp.maximum(error, link_error.max())
 

@@ -16,6 +16,7 @@ from jaxanneal.models.categorical.discrete import Discrete
 from jaxanneal.models.user_function import UserFunction
 from jaxanneal.network.candidates import least_energy
 from jaxanneal.network.model import Network
+from jaxanneal.network.names import Values
 from jaxanneal.network.optimize import Optimum, has_demand, optimum
 from jaxanneal.network.route_model import RouteModel
 from jaxanneal.solver.exhaustive import is_listable
@@ -73,7 +74,7 @@ def choose_routes(
     *,
     time_limit: float | None = None,
     num_sweeps: int | None = None,
-    initial_state: Any = None,
+    initial_state: Values | None = None,
     seed: int | None = None,
     progress: bool | None = None,
 ) -> RouteChoice:
@@ -131,7 +132,7 @@ class _Agents(Discrete):
         whole[..., self.flows] = states
         return whole
 
-    def energy(self, state: Any) -> np.ndarray:
+    def energy(self, state: np.ndarray) -> np.ndarray:
         parts = np.array_split(state, len(state) // 4096 + 1)
         return np.concatenate([self.model.energy(self.completed(part)) for part in parts])
 
@@ -157,7 +158,7 @@ class _Agents(Discrete):
 
 def _descend(model: RouteModel, state: np.ndarray, at_once: int) -> tuple[np.ndarray, float]:
     """Make the best move of up to `at_once` flows until none is left."""
-    energy = model.energy(state)
+    energy = float(model.energy(state))
     while True:
         is_other = np.arange(model.most_values) != state[:, None]
         moves = np.argwhere(is_other & (model.hops[..., 0] >= 0))
@@ -167,4 +168,4 @@ def _descend(model: RouteModel, state: np.ndarray, at_once: int) -> tuple[np.nda
         energies = model.energy(moved)
         if energies.min() >= energy:
             return state, energy
-        state, energy = moved[energies.argmin()], energies.min()
+        state, energy = moved[energies.argmin()], float(energies.min())

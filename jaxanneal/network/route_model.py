@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks, limits, scope, text
+from jaxanneal._core.pytrees import Array
 from jaxanneal.models.categorical.discrete import Discrete
 from jaxanneal.models.enumeration import spreads, states_of, strides_of
 from jaxanneal.models.user_function import UserFunction
@@ -22,9 +23,11 @@ from jaxanneal.network.candidates import (
     parse_candidates,
     routed,
 )
-from jaxanneal.network.curves import log_utility, quadratic_cost
+from jaxanneal.network.curves import Curve, Formula, log_utility, quadratic_cost
 from jaxanneal.network.model import Network
+from jaxanneal.network.names import Values
 from jaxanneal.network.optimize import check_bounded, has_demand, optimum
+from jaxanneal.network.problem import Problem
 from jaxanneal.solver.exhaustive import is_listable
 
 _WIDTH = 64  # of every batch, so that one program serves and a choice always gets the same bits
@@ -81,11 +84,11 @@ class RouteModel(Discrete):
     @classmethod
     def from_graph(
         cls,
-        graph: Any,
-        demands: Any,
-        utility: Any = None,
-        cost: Any = None,
-        gain: Any = 1.0,
+        graph: "graphs.Graph",
+        demands: graphs.Demands,
+        utility: Curve | Formula | None = None,
+        cost: Curve | Formula | None = None,
+        gain: Values = 1.0,
         *,
         k: int = 3,
         length: str | None = None,
@@ -101,7 +104,7 @@ class RouteModel(Discrete):
     def labels(self) -> Sequence[Hashable]:  # type: ignore[override]
         return vars(self).get("flows") or range(len(self.sizes))  # A pytree keeps no names.
 
-    def network(self, state: Any) -> Network:
+    def network(self, state: Values) -> Network:
         """The network of one state: a candidate's number for each flow, in order or as a dict."""
         if (state := self.check_states("state", state)).ndim != 1:
             raise ValueError(f"state must be one choice, got shape {state.shape}")
@@ -109,7 +112,7 @@ class RouteModel(Discrete):
         return replace(self.first, routes=routes)
 
     @scope.job
-    def energy(self, state: Any) -> Any:
+    def energy(self, state: Values) -> Array:
         states = self.check_states("state", state)
         if checks.is_traced(states) or "first" not in vars(self):
             return super().energy(states)
@@ -142,7 +145,7 @@ class RouteModel(Discrete):
         return UserFunction.of("energy", energy, self.state_like())[0]
 
     @cached_property
-    def _problem(self) -> Any:
+    def _problem(self) -> Problem:
         """The utilities and costs, once it is known that no choice lets V grow for ever."""
         with jax.ensure_compile_time_eval(), jax.enable_x64():
             for number in range(self.most_values):
@@ -158,7 +161,7 @@ class RouteModel(Discrete):
 
     @cached_property
     def _table(self) -> np.ndarray | None:
-        return self.energy(states_of(self)) if is_listable(self) else None
+        return np.asarray(self.energy(states_of(self))) if is_listable(self) else None
 
     @cached_property
     def _enumerated_change(self) -> float | None:

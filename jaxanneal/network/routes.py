@@ -1,6 +1,6 @@
 """Routes as users give them, to a `Routing` with the names of its flows and links."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from itertools import chain
 from numbers import Integral
 from typing import Any
@@ -10,12 +10,12 @@ import scipy.sparse
 
 from jaxanneal._core import checks
 from jaxanneal.models.inputs import frames
-from jaxanneal.network.names import Names, distinct
+from jaxanneal.network.names import Labels, Names, Values, distinct
 from jaxanneal.network.routing import Routing
 
 
 def parse_routes(
-    routes: Any, flows: Any, links: Any, link_parameters: Collection[Any]
+    routes: Any, flows: Labels | None, links: Labels | None, link_parameters: Collection[Values]
 ) -> tuple[Routing, Names, Names]:
     """Where `links` is None, the cost's `link_parameters` may tell which links there are."""
     if isinstance(routes, Routing):
@@ -27,7 +27,7 @@ def parse_routes(
         link_names = _counted_names("link", links, routes.shape[1])
         if routes.nnz < len(flow_names):  # Before a row index of that length is allocated.
             rows = np.unique(routes.tocoo().row)
-            empty = np.count_nonzero(rows == np.arange(len(rows)))
+            empty = int(np.count_nonzero(rows == np.arange(len(rows))))
             raise ValueError(f"the route of {flow_names[empty]} is empty")
         matrix = scipy.sparse.csr_array(routes, dtype=np.float64, copy=True)
         matrix.sum_duplicates()
@@ -54,7 +54,7 @@ def parse_routes(
     link_names = distinct("link", _infer_links(used, link_parameters) if links is None else links)
 
     def flow_of(hop: int) -> str:
-        return flow_names[np.searchsorted(starts, hop, side="right") - 1]
+        return flow_names[int(np.searchsorted(starts, hop, side="right")) - 1]
 
     for label in used:
         if label != label or label not in link_names.positions:
@@ -77,9 +77,7 @@ def parse_routes(
     return routing, flow_names, link_names
 
 
-def by_flow(
-    what: str, given: Any, flows: Iterable[Hashable] | None, form: str
-) -> tuple[list, Names]:
+def by_flow(what: str, given: Any, flows: Labels | None, form: str) -> tuple[list, Names]:
     """An entry for each flow, from a list or a dict, and the names of the flows."""
     given = given if frames.is_frame(given) else frames.rows_by_label(what, given)
     if isinstance(given, Mapping):
@@ -101,11 +99,11 @@ def as_list(items: Any, requirement: str) -> list:
     return list(items)
 
 
-def _is_iterable(value: Any) -> bool:
+def _is_iterable(value: object) -> bool:
     return np.iterable(value) and not isinstance(value, str | bytes)
 
 
-def _counted_names(noun: str, labels: Any, count: int) -> Names:
+def _counted_names(noun: str, labels: Labels | None, count: int) -> Names:
     names = distinct(noun, range(count) if labels is None else labels)
     if len(names) != count:
         raise ValueError(f"routes has {count} {noun}s, but {noun}s has {len(names)} names")
@@ -114,7 +112,7 @@ def _counted_names(noun: str, labels: Any, count: int) -> Names:
     return names
 
 
-def _infer_links(used: list, parameters: Collection[Any]) -> Any:
+def _infer_links(used: list, parameters: Collection[Values]) -> Labels:
     def all_integers(labels: Collection) -> bool:
         return all(isinstance(label, Integral) for label in labels)
 

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._core.pytrees import STATIC, pytree
+from jaxanneal._core.pytrees import STATIC, Array, pytree
 
 Solve = Callable[[jax.Array, jax.Array], jax.Array]
 
@@ -81,7 +81,7 @@ class Routing:
 
         return solve
 
-    def _sum(self, values: jax.Array, source: Any, target: Any, size: int) -> jax.Array:
+    def _sum(self, values: jax.Array, source: Array, target: Array, size: int) -> jax.Array:
         terms = self.share * jnp.asarray(values).at[source].get(mode="promise_in_bounds")
         return jnp.zeros(size, terms.dtype).at[target].add(terms, mode="promise_in_bounds")
 

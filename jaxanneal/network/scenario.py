@@ -14,6 +14,7 @@ import jax
 import numpy as np
 
 from jaxanneal._core import checks, storage
+from jaxanneal._core.pytrees import Array
 from jaxanneal.network.curves import COSTS, UTILITIES, Curve
 from jaxanneal.network.dynamics import simulate
 from jaxanneal.network.events import parse_events
@@ -35,9 +36,9 @@ class Scenario:
     """Everything that `simulate` needs but the times."""
 
     model: Network | RouteModel  # the latter if a flow lists candidate routes
-    initial_rates: np.ndarray
-    joins: dict[str, Any]
-    leaves: dict[str, Any]
+    initial_rates: Array
+    joins: dict[str, float | list[float]]
+    leaves: dict[str, float | list[float]]
 
     @cached_property
     def network(self) -> Network:
@@ -90,9 +91,9 @@ def read(path: storage.FilePath) -> Scenario:
         raise ValueError(f"{path}: {error}") from None
 
 
-def from_document(document: Any) -> Scenario:
+def from_document(content: object) -> Scenario:
     """The scenario in the parsed content of a file."""
-    document = _keys(document, "the file", ["utility", "cost", "defaults", "flows", "links"])
+    document = _keys(content, "the file", ["utility", "cost", "defaults", "flows", "links"])
     utility = checks.choice("utility", _word(document.get("utility", "log")), UTILITIES)
     cost = checks.choice("cost", _word(document.get("cost", "quadratic")), COSTS)
     _, *of_utility = signature(UTILITIES[utility]).parameters
@@ -139,7 +140,7 @@ def from_document(document: Any) -> Scenario:
     return Scenario(model, start, joins, leaves)
 
 
-def _spelled_out(flow: Any) -> Any:
+def _spelled_out(flow: object) -> object:
     """A bare list is a route, or a list of them."""
     if not isinstance(flow, list):
         return flow
@@ -159,14 +160,14 @@ def _candidates(entry: dict, flow: str) -> list[list[str]]:
     return [_route(route, flow) for route in routes]
 
 
-def _route(links: Any, flow: str) -> list[str]:
+def _route(links: object, flow: str) -> list[str]:
     if not isinstance(links, list) or any(type(link) not in (str, int) for link in links):
         found = "it is missing" if links is None else f"got {checks.describe(links)}"
         raise ValueError(f"the route of flow {flow!r} must be a list of link names; {found}")
     return list(map(str, links))
 
 
-def _table(value: Any, what: str) -> dict:
+def _table(value: object, what: str) -> dict:
     if not isinstance(value, dict):
         raise ValueError(
             f"{what} must be a table of names and values, got {checks.describe(value)}"
@@ -174,7 +175,7 @@ def _table(value: Any, what: str) -> dict:
     return value
 
 
-def _keys(value: Any, what: str, allowed: Collection[str]) -> dict:
+def _keys(value: object, what: str, allowed: Collection[str]) -> dict:
     """A table with the format's own keys, in any letter case."""
     pairs = _table(value, what).items()
     return _without_repeats(
@@ -182,11 +183,11 @@ def _keys(value: Any, what: str, allowed: Collection[str]) -> dict:
     )
 
 
-def _word(value: Any) -> Any:
+def _word(value: object) -> object:
     return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict:
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict:
     if len(table := dict(pairs)) < len(pairs):
         key, _ = Counter(key for key, _ in pairs).most_common(1)[0]
         raise ValueError(f"{key!r} is given twice")

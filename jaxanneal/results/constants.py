@@ -39,7 +39,7 @@ class Constants(Storable):
 
     @property
     def gamma0(self) -> float:
-        """1/(NΔ). For γ ≤ γ0 the law of X_n tends to the uniform law on the minima."""
+        """1/(NΔ). For γ ≤ γ0 the distribution of X_n tends to the uniform one on the minima."""
         height = (
             self.replicas * self.num_moves * self.delta if self.num_moves is not None else math.nan
         )

@@ -11,7 +11,7 @@ from jaxanneal._core import checks, storage, text
 from jaxanneal._core.pytrees import PyTree
 from jaxanneal.models.base import Model
 from jaxanneal.results.constants import Constants
-from jaxanneal.results.rates import Exponent
+from jaxanneal.results.rates import Exponent, Window
 from jaxanneal.results.tabular import Component, Entry, Tabular, component, long_form
 
 
@@ -58,7 +58,7 @@ class Curves(storage.Storable, Tabular):
     def barriers(self) -> SharpConstants | None: ...
 
     @abstractmethod
-    def exponent(self, window: tuple[float, float] | None = None) -> Exponent:
+    def exponent(self, window: Window = None) -> Exponent:
         """The rate a in Var(A_n) ∝ n^(−a)."""
 
     @abstractmethod

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from jaxanneal._core import storage
 from jaxanneal.results import figures
 from jaxanneal.results.curves import Curves
+from jaxanneal.results.rates import Window
 from jaxanneal.results.tabular import Component, Entry
 
 
@@ -19,7 +20,7 @@ class PlottedCurves(Curves):
         path: storage.FilePath | None = None,
         *,
         component: Component = 0,
-        window: tuple[float, float] | None = None,
+        window: Window = None,
         limit: ArrayLike | None = None,
     ) -> "figures.Figure":
         """Draw the exponent against γ and, if π_∞(f) is known, the squared error against n."""

@@ -1,10 +1,12 @@
 """How fast the variance decays: log-log slopes, with errors from a jackknife over chains."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxanneal._core import checks
+
+Window = tuple[float, float] | None  # the first and the last n
 
 
 class Exponent(NamedTuple):
@@ -15,7 +17,7 @@ class Exponent(NamedTuple):
 
 
 def fit_exponent(
-    n: np.ndarray, variance: np.ndarray, resolved: np.ndarray, left_out: np.ndarray, window: Any
+    n: np.ndarray, variance: np.ndarray, resolved: np.ndarray, left_out: np.ndarray, window: Window
 ) -> Exponent:
     """Fit over `window = (first n, last n)`, by default the last decade.
 

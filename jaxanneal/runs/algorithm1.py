@@ -3,15 +3,15 @@
 import math
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal import schedules
 from jaxanneal._core import checks, limits, storage
-from jaxanneal._core.pytrees import pytree
+from jaxanneal._core.pytrees import Array, PyTree, pytree
 from jaxanneal.driver import hosts
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
@@ -33,8 +33,8 @@ def algorithm1(
     *,
     max_steps: int,
     num_chains: int | None = None,
-    record_at: Any = None,
-    initial_state: Any = None,
+    record_at: ArrayLike | None = None,
+    initial_state: PyTree = None,
     kernel: str = "metropolis",
     seed: int | None = None,
     checkpoint: storage.FilePath | None = None,
@@ -96,7 +96,7 @@ def algorithm1(
             job.report_states()
         warnings.warn(f"interrupted: {count:,} chains are kept, at step {last:,}", stacklevel=3)
 
-    def chains(states: Any) -> Any:
+    def chains(states: PyTree) -> PyTree:
         return jax.tree.map(lambda x: x[0] if num_chains is None else x[:count], widen(states))
 
     n = n[n <= last]
@@ -139,10 +139,10 @@ def count_iterations(t0: float, epsilon: float) -> float:
 @pytree
 @dataclass(frozen=True)
 class _Lagging(schedules.BuiltIn):
-    gamma: Any  # 1 / T0
+    gamma: Array  # 1 / T0
 
     def __call__(self, n: jax.Array) -> jax.Array:
-        return self.gamma * jnp.where(n < 2, 1, jnp.log(n))
+        return jnp.where(n < 2, 1, jnp.log(n)) * self.gamma
 
 
 class _States(Recorder):
@@ -161,19 +161,19 @@ class _States(Recorder):
             states = jax.tree.map(lambda x: np.moveaxis(x[places], -1, 0), tally.states)
             self._keep(chains, records[places], states)
 
-    def absorb_states(self, chains: range, states: Any) -> None:
+    def absorb_states(self, chains: range, states: PyTree) -> None:
         self._keep(chains, [-1], jax.tree.map(lambda x: x[:, None], states))
 
-    def _keep(self, chains: range, places: Any, states: Any) -> None:
+    def _keep(self, chains: range, places: np.ndarray | list[int], states: PyTree) -> None:
         leaves, shape = jax.tree.leaves(states), (self.plan.num_chains, len(self.asked) + 1)
         self.leaves = self.leaves or [np.zeros((*shape, *x.shape[2:]), x.dtype) for x in leaves]
         for kept, leaf in zip(self.leaves, leaves, strict=True):
             kept[chains.start : chains.stop, places] = leaf
 
-    def snapshot(self) -> Any:
+    def snapshot(self) -> list[np.ndarray]:
         return self.leaves
 
-    def pairs(self, n: np.ndarray) -> list[Any]:
+    def pairs(self, n: np.ndarray) -> list[PyTree]:
         """The pairs at the end, and at the steps `n`."""
         structure = jax.tree.structure(self.plan.model.state_like())
         return [

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from jaxanneal._core import text
+from jaxanneal._core.pytrees import PyTree
 from jaxanneal._core.storage import FilePath, Storable
 from jaxanneal.models.base import Model
 from jaxanneal.results import figures
@@ -23,14 +23,14 @@ class Algorithm1Result(Storable):
 
     kind = "algorithm1"
 
-    state: Any  # the last, which is what the algorithm returns
-    energy: Any
-    best_state: Any  # the first of the lowest states seen, the start included
-    best_energy: Any
+    state: PyTree  # the last, which is what the algorithm returns
+    energy: np.ndarray | float
+    best_state: PyTree  # the first of the lowest states seen, the start included
+    best_energy: np.ndarray | float
     stop_reason: str  # "epsilon", "max_steps" or "interrupted"
     iterations: int
     n: np.ndarray  # those of `record_at` that the loop reached
-    states: Any  # (n, *state)
+    states: PyTree  # (n, *state)
     energies: np.ndarray  # (n,)
     best_energies: np.ndarray  # (n,) the lowest so far
     model: Model
@@ -38,7 +38,7 @@ class Algorithm1Result(Storable):
     epsilon: float
     max_steps: int
     num_chains: int | None
-    initial_state: Any
+    initial_state: PyTree
     kernel: str
     seed: int
 

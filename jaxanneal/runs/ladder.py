@@ -2,13 +2,16 @@
 
 import math
 import sys
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks, limits
 from jaxanneal.models.binary.quadratic import SPINS, Quadratic
 
+Range = Sequence[float] | None  # the first and the last β
 SPACINGS = ("linear", "geometric", "custom")
 
 
@@ -64,7 +67,11 @@ def default_range(model: Quadratic) -> list[float] | None:
 
 
 def read_ladder(
-    spacing: str, beta_range: Any, schedule: Any, num_sweeps: int | None, sweeps_per_beta: int
+    spacing: str,
+    beta_range: Range,
+    schedule: ArrayLike | None,
+    num_sweeps: int | None,
+    sweeps_per_beta: int,
 ) -> Ladder:
     """The ladder that a sampler's keywords describe. Errors use the keywords' names."""
     checks.choice("beta_schedule_type", spacing, SPACINGS)
@@ -75,10 +82,7 @@ def read_ladder(
         return _custom_ladder(schedule, beta_range, num_sweeps, held)
     if schedule is not None:
         raise ValueError(f"beta_schedule needs beta_schedule_type='custom', not {spacing!r}")
-    return _ramp(spacing, beta_range, 1000 if num_sweeps is None else num_sweeps, held)
-
-
-def _ramp(spacing: str, beta_range: Any, num_sweeps: int, held: int) -> Ladder:
+    num_sweeps = 1000 if num_sweeps is None else num_sweeps
     if num_sweeps % held:
         raise ValueError(f"num_sweeps_per_beta = {held:,} must divide num_sweeps = {num_sweeps:,}")
     ends = checks.real_array("beta_range", beta_range)
@@ -92,7 +96,9 @@ def _ramp(spacing: str, beta_range: Any, num_sweeps: int, held: int) -> Ladder:
     return Ladder(spacing, ends, num_sweeps // held, held)
 
 
-def _custom_ladder(schedule: Any, beta_range: Any, num_sweeps: int | None, held: int) -> Ladder:
+def _custom_ladder(
+    schedule: ArrayLike | None, beta_range: Range, num_sweeps: int | None, held: int
+) -> Ladder:
     if schedule is None:
         raise ValueError("beta_schedule_type='custom' needs a beta_schedule")
     try:

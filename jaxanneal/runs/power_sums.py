@@ -1,7 +1,6 @@
 """Streaming statistics of the time averages, in memory that does not grow with the chains."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -31,7 +30,9 @@ class PowerSums(Recorder):
     simply add. The first two are kept by fold, a run of consecutive chains, for the jackknife.
     """
 
-    def __init__(self, plan: Plan, steps: np.ndarray, stored: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, plan: Plan, steps: np.ndarray, stored: dict[str, np.ndarray] | None = None
+    ) -> None:
         self.plan, self.steps = plan, steps
         self.num_folds, num_paths = self._extents(plan)
         shape = (len(steps), *plan.observable.shape, plan.num_temperatures)
@@ -89,7 +90,7 @@ class PowerSums(Recorder):
                 powers, by_temperature, -1
             )
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> dict[str, np.ndarray]:
         return {"steps": self.steps, **self.arrays}
 
     def statistics(self) -> dict[str, np.ndarray]:

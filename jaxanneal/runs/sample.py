@@ -2,14 +2,14 @@
 
 import math
 import warnings
-from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal import estimators, schedules
 from jaxanneal._core import checks, limits, storage, sums
-from jaxanneal._core.pytrees import take
+from jaxanneal._core.pytrees import PyTree, take
 from jaxanneal.driver import hosts
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
@@ -27,13 +27,13 @@ from jaxanneal.runs.sample_result import SampleResult
 @hosts.job
 def sample(
     model: Model,
-    beta: Any,
+    beta: ArrayLike,
     *,
     num_chains: int,
     num_steps: int,
     burn_in: int | None = None,
     observable: ObservableLike = "energy",
-    initial_state: Any = None,
+    initial_state: PyTree = None,
     kernel: str | None = None,
     replicas: int = 1,
     seed: int | None = None,
@@ -117,7 +117,7 @@ class _ChainSums(Recorder):
     def __init__(self, plan: Plan, marks: list[int], saved: Checkpoint) -> None:
         self.plan, self.marks, self.steps = plan, marks, np.unique(marks)
         shape = (*plan.observable.shape, plan.total_chains)
-        self.arrays: dict[str, Any] = (saved.stored or {}).get("recorder") or {
+        self.arrays: dict[str, PyTree] = (saved.stored or {}).get("recorder") or {
             "totals": np.where(np.equal(marks, 0), 0.0, np.nan) * np.ones((*shape, 1)),
             "squares": np.zeros((*shape, 3)),
             "centre": np.zeros(shape),
@@ -142,7 +142,7 @@ class _ChainSums(Recorder):
             s / self.plan.unit * part.astype(float) for s, part in parts
         )
 
-    def absorb_states(self, chains: range, states: Any) -> None:
+    def absorb_states(self, chains: range, states: PyTree) -> None:
         leaves = jax.tree.leaves(states)
         if self.arrays["states"] is None:
             count = self.plan.total_chains
@@ -150,7 +150,7 @@ class _ChainSums(Recorder):
         for kept, leaf in zip(self.arrays["states"], leaves, strict=True):
             kept[chains.start : chains.stop] = leaf
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> dict[str, PyTree]:
         return self.arrays
 
     def end_early(self, job: Runner) -> None:
@@ -162,7 +162,7 @@ class _ChainSums(Recorder):
             self._note(moved, chains, tally)
         job.report_states()
 
-    def statistics(self) -> dict[str, Any]:
+    def statistics(self) -> dict[str, PyTree]:
         """The arrays of a `SampleResult`, each with an axis of temperatures first."""
         temperatures = (self.plan.num_temperatures, self.plan.num_chains)
 

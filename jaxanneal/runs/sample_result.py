@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal import estimators
 from jaxanneal._core import checks, functions, text
+from jaxanneal._core.pytrees import PyTree
 from jaxanneal._core.storage import FilePath, Storable
 from jaxanneal.models.base import Model
 from jaxanneal.results import figures, tabular
@@ -20,8 +22,8 @@ _CURVE_POINTS = 300
 class Estimate(NamedTuple):
     """A value and its standard error, which is NaN where too few chains differ to tell it."""
 
-    value: Any
-    error: Any
+    value: np.ndarray | float
+    error: np.ndarray | float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,16 +32,16 @@ class SampleResult(Storable, tabular.Tabular):
 
     kind = "sample"
 
-    beta: Any
-    mean: Any  # (*observable)
-    error: Any  # the standard error of `mean`; NaN where not `resolved`
-    resolved: Any  # whether enough chains differ to estimate the error
-    r_hat: Any  # split R-hat: near 1 if the chains have mixed; NaN if nothing varied
+    beta: np.ndarray | float
+    mean: np.ndarray | float  # (*observable)
+    error: np.ndarray | float  # the standard error of `mean`; NaN where not `resolved`
+    resolved: np.ndarray | bool  # whether enough chains differ to estimate the error
+    r_hat: np.ndarray | float  # split R-hat: near 1 if the chains have mixed; NaN if nothing varied
     chain_means: np.ndarray  # (chain, *observable)
-    states: Any  # (chain, *state), the last of each chain
+    states: PyTree  # (chain, *state), the last of each chain
     model: Model
     observable: str
-    initial_state: Any
+    initial_state: PyTree
     kernel: str
     layout: str  # the tuned form of the kernel that ran
     num_chains: int
@@ -62,7 +64,7 @@ class SampleResult(Storable, tabular.Tabular):
             found.append(f"interrupted after {text.count(self.num_steps, 'counted step')}")
         return found
 
-    def jackknife(self, statistic: Callable[..., Any]) -> Estimate:
+    def jackknife(self, statistic: Callable[..., ArrayLike]) -> Estimate:
         """`statistic(mean)` at each β, with an error from leaving out chains in turn.
 
         This is for functions of several means, such as the Binder cumulant: with the observable
@@ -90,7 +92,7 @@ class SampleResult(Storable, tabular.Tabular):
         *,
         component: tabular.Component = 0,
         per: float = 1,
-        exact: Callable[[float], Any] | None = None,
+        exact: Callable[[float], float] | None = None,
     ) -> "figures.Figure":
         """Draw the mean against β, and mark each β at which the chains have not mixed.
 
@@ -181,7 +183,9 @@ class SampleResult(Storable, tabular.Tabular):
         )
 
 
-def _adds_an_axis(statistic: Callable[[np.ndarray], Any], mean: np.ndarray, length: int) -> bool:
+def _adds_an_axis(
+    statistic: Callable[[np.ndarray], ArrayLike], mean: np.ndarray, length: int
+) -> bool:
     """Whether the result has an axis of this length that does not come from `mean`."""
     if length not in np.shape(statistic(mean)):
         return False
@@ -191,16 +195,17 @@ def _adds_an_axis(statistic: Callable[[np.ndarray], Any], mean: np.ndarray, leng
         return True
 
 
-def _jackknife(statistic: Callable[[np.ndarray], Any], chain_means: np.ndarray) -> Estimate:
+def _jackknife(statistic: Callable[[np.ndarray], ArrayLike], chain_means: np.ndarray) -> Estimate:
     mean = chain_means.mean(0)
     value = checks.real_array("the result of statistic", statistic(mean))
     if len(chain_means) < 2:
         return Estimate(value[()], np.full_like(value, np.nan)[()])
     folds = np.array_split(chain_means - mean, min(len(chain_means), _MOST_FOLDS))
     with np.errstate(all="ignore"):
-        left_out = [statistic(mean - f.sum(0) / (len(chain_means) - len(f))) for f in folds]
+        means = [mean - f.sum(0) / (len(chain_means) - len(f)) for f in folds]
+        left_out = np.array(list(map(statistic, means)), float)
         # Scaled so, the values spread as independent estimates from single folds would.
-        deviations = (len(folds) - 1) * (np.array(left_out, float) - np.mean(left_out, 0))
+        deviations = (len(folds) - 1) * (left_out - left_out.mean(0))
         unit = np.abs(deviations).max(0)
         second, fourth = (((deviations / unit) ** power).mean(0) for power in (2, 4))
         error = estimators.from_central(np, len(folds), value, second, fourth, unit).mean_error

@@ -4,14 +4,14 @@ import math
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal import schedules
 from jaxanneal._core import checks, limits, storage
-from jaxanneal._core.pytrees import take
+from jaxanneal._core.pytrees import PyTree, take
 from jaxanneal.driver import hosts, memory
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
@@ -30,15 +30,15 @@ from jaxanneal.theory.space import Space, is_affordable
 @hosts.job
 def gamma_sweep(
     model: Model,
-    gammas: Any = None,
+    gammas: ArrayLike | None = None,
     *,
     num_chains: int,
     num_steps: int,
     observable: ObservableLike = None,
-    record_at: Any = None,
+    record_at: ArrayLike | None = None,
     n0: float = 0,
-    schedule: Callable[[jax.Array, jax.Array], Any] | None = None,
-    initial_state: Any = None,
+    schedule: Callable[[jax.Array, jax.Array], jax.typing.ArrayLike] | None = None,
+    initial_state: PyTree = None,
     kernel: str | None = None,
     replicas: int = 1,
     seed: int | None = None,
@@ -78,7 +78,7 @@ def gamma_sweep(
     gammas = check_gammas(gammas, model, laws)
     n0 = schedules.check_offset(n0, schedule)
     if schedule is None:
-        cooling: Any = schedules.logarithmic(gammas, n0)
+        cooling: PyTree = schedules.logarithmic(gammas, n0)
         gammas = cooling.gamma
     else:
         traced = schedules.for_steps(schedule, num_steps, schedules.GAMMA)
@@ -136,11 +136,13 @@ def gamma_sweep(
     )
 
 
-def _at_gamma(schedule: Any, gamma: jax.Array, n: jax.Array) -> jax.Array:
+def _at_gamma(schedule: Callable[..., jax.Array], gamma: jax.Array, n: jax.Array) -> jax.Array:
     return schedule(gamma.astype(np.float32), n)
 
 
-def _records_to_resume(saved: Checkpoint, steps: np.ndarray, num_steps: int) -> Any:
+def _records_to_resume(
+    saved: Checkpoint, steps: np.ndarray, num_steps: int
+) -> dict[str, np.ndarray] | None:
     if saved.stored is None:
         return None
     reached = max(cohort["recorded"] for cohort in saved.stored["cohorts"])
@@ -152,8 +154,8 @@ def _records_to_resume(saved: Checkpoint, steps: np.ndarray, num_steps: int) -> 
 
 
 def _as_far_as_reached(
-    plan: Plan, job: Runner, n: np.ndarray, arrays: dict[str, Any]
-) -> tuple[np.ndarray, dict[str, Any]]:
+    plan: Plan, job: Runner, n: np.ndarray, arrays: dict[str, np.ndarray]
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The records that some chains got to, and one more at the step where they stopped."""
     reached = arrays["chains_counted"].any(0)
     n, arrays = n[reached], {name: array[:, reached] for name, array in arrays.items()}

@@ -14,7 +14,7 @@ from jaxanneal.exact.sweep import gamma_sweep
 from jaxanneal.exact.sweep_result import ExactSweep
 from jaxanneal.results import figures
 from jaxanneal.results.curves_plot import PlottedCurves
-from jaxanneal.results.rates import Exponent, fit_exponent
+from jaxanneal.results.rates import Exponent, Window, fit_exponent
 from jaxanneal.results.tabular import Component, Entry
 from jaxanneal.theory.space import Table, is_affordable
 
@@ -41,7 +41,7 @@ class SweepResult(PlottedCurves):
         """The sharp constants, for a model of up to 65,536 states that has an energy."""
         return barriers_of_sweep(self)
 
-    def exponent(self, window: tuple[float, float] | None = None) -> Exponent:
+    def exponent(self, window: Window = None) -> Exponent:
         """The rate a in Var(A_n) ∝ n^(−a), as `(value, error)`, each shaped (γ, *observable).
 
         It is fitted to the resolved points in `window = (first n, last n)`, by default the last

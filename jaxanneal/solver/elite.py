@@ -2,23 +2,23 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks
-from jaxanneal._core.pytrees import join, size_of, take
+from jaxanneal._core.pytrees import PyTree, join, size_of, take
 from jaxanneal.models.base import Model
 from jaxanneal.models.tours.tour import Tour
 from jaxanneal.solver.budget import Budget
 from jaxanneal.solver.result import objective_of, ties
 
-Feasible = Callable[[Any], Any]
+Feasible = Callable[[PyTree], ArrayLike | None]
 _DEFAULT_SIZE = 10
 
 
-def distinct(states: Any, count: int) -> Any:
+def distinct(states: PyTree, count: int) -> PyTree:
     """The first `count` different states of a batch."""
     first: dict[bytes, int] = {}
     for index, key in enumerate(state_keys(states)):
@@ -26,7 +26,7 @@ def distinct(states: Any, count: int) -> Any:
     return take(states, list(first.values())[:count])
 
 
-def state_keys(states: Any) -> list[bytes]:
+def state_keys(states: PyTree) -> list[bytes]:
     """For each state of a batch, something to hash it by."""
     rows = zip(*jax.tree.leaves(states), strict=True)
     return [b"".join(leaf.tobytes() for leaf in row) for row in rows]
@@ -40,7 +40,7 @@ def _from_city_zero(tours: np.ndarray) -> np.ndarray:
     return np.where(backwards[:, None], np.roll(tours[:, ::-1], 1, axis=1), tours)
 
 
-def widened(states: Any) -> Any:
+def widened(states: PyTree) -> PyTree:
     """A copy for users, in which `s @ s` cannot overflow a byte."""
     return jax.tree.map(lambda s: np.array(s, np.int32 if s.dtype == np.int8 else None)[()], states)
 
@@ -51,7 +51,7 @@ class Elite:
     def __init__(self, model: Model, size: int | None, feasible: Feasible | None) -> None:
         self.model, self.size, self.feasible = model, size or _DEFAULT_SIZE, feasible
         self.must_fill = size is not None and size > 1  # the next best states are worth work too
-        self.states: Any = jax.tree.map(
+        self.states: PyTree = jax.tree.map(
             lambda like: np.zeros((0, *like.shape), like.dtype), model.state_like()
         )
         self.energies = np.zeros(0)
@@ -79,7 +79,7 @@ class Elite:
         slack = 0 if self.energy % 1 == 0 else 1e-14 * abs(target)
         return sense * (objective_of(self.model, self.energy) - target) <= slack
 
-    def offer(self, states: Any, budget: Budget, patient: bool = False) -> np.ndarray:
+    def offer(self, states: PyTree, budget: Budget, patient: bool = False) -> np.ndarray:
         """Keep those of `states` that belong, and give the energy of each.
 
         Unless `patient`, this stops asking `feasible` once time has run out.
@@ -110,7 +110,7 @@ class Elite:
             self.history.append((seconds, budget.sweeps, self.energy))
         return energies
 
-    def is_matched_by(self, states: Any, energies: np.ndarray, budget: Budget) -> bool:
+    def is_matched_by(self, states: PyTree, energies: np.ndarray, budget: Budget) -> bool:
         """Whether one of `states` is feasible, and as good as the best."""
         tied = np.flatnonzero(ties(energies, self.energy) & (energies < np.inf)).tolist()
         return any(self._allows(states, k) for k in tied if not budget.overdue())
@@ -119,7 +119,7 @@ class Elite:
         kept = (self.energies <= energy) | ties(self.energies, energy)
         self.states, self.energies = take(self.states, kept), self.energies[kept]
 
-    def _allows(self, states: Any, index: int) -> bool:
+    def _allows(self, states: PyTree, index: int) -> bool:
         if self.feasible is None:
             return True
         verdict = self.feasible(widened(take(states, index)))
@@ -129,7 +129,7 @@ class Elite:
             self.refused.append(jax.tree.leaves(widened(take(states, index))))
         return bool(verdict)
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> dict[str, PyTree]:
         return {
             "states": jax.tree.leaves(self.states),
             "energies": self.energies,
@@ -137,7 +137,7 @@ class Elite:
             "refused": list(map(np.stack, zip(*self.refused, strict=True))),
         }
 
-    def restore(self, stored: dict[str, Any]) -> bool:
+    def restore(self, stored: dict[str, PyTree]) -> bool:
         """Take up a snapshot, and say whether `feasible` still judges its states alike."""
         structure = jax.tree.structure(self.states)
         if refused := stored.get("refused"):

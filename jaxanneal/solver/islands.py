@@ -1,6 +1,6 @@
 """The chains of a search: islands that resample as they cool, and keep their best states."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -49,7 +49,7 @@ class Islands:
         kernel, self.unit = kernel.in_own_units()
         self.kernel = devices.replicate(kernel)
 
-    def start(self, count: int, seed: int, run: int, states: PyTree, stored: Any = None) -> bool:
+    def start(self, count: int, seed: int, run: int, states: PyTree, stored: PyTree = None) -> bool:
         """New chains: at uniform draws, or at `states`, repeated as needed. Did it compile?"""
 
         def starts(numbers: np.ndarray) -> PyTree:

@@ -5,12 +5,12 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from jaxanneal._core.pytrees import size_of
+from jaxanneal._core.pytrees import PyTree, size_of
 from jaxanneal._core.target import Target
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.memory import waves_that_fit
@@ -104,30 +104,30 @@ class SearchSpace:
         per_device = -(-count // devices.blocks_per_wave)
         waves_that_fit(devices, 1, per_device * island_bytes, 0, count * island_bytes, None)
 
-    def posed(self, method: Method) -> Any:
+    def posed(self, method: Method) -> Model:
         """The model whose energy the chains of `method` follow."""
         return self.core if self.penalties is None else self.penalties.softened(method.penalty)
 
     def _transition(self, method: Method) -> Transition:
         return self.transition
 
-    def random_states(self, count: int, rng: Generator) -> Any:
+    def random_states(self, count: int, rng: Generator) -> PyTree:
         """Starts for fresh chains; `None` leaves them to the kernel."""
         return None
 
-    def sites(self, states: Any) -> np.ndarray:
+    def sites(self, states: PyTree) -> np.ndarray:
         """States from a kernel as (chain, site), such that a move changes only a few entries."""
         return states.reshape(len(states), -1)
 
-    def restrict(self, states: Any) -> Any:
+    def restrict(self, states: PyTree) -> PyTree:
         """States of the model, as states of the core."""
         return states
 
-    def lift(self, states: Any, rng: Generator) -> Any:
+    def lift(self, states: PyTree, rng: Generator) -> PyTree:
         """States of the core, as states of the model."""
         return states
 
-    def neighbours(self, states: Any, slack: np.ndarray, count: int, rng: Generator) -> Any:
+    def neighbours(self, states: PyTree, slack: np.ndarray, count: int, rng: Generator) -> PyTree:
         """States of the core one move from `states`, or `None` if moves cannot be listed.
 
         Of each state only `count` are needed, and only those less than its `slack` above it.
@@ -145,11 +145,11 @@ class SearchSpace:
             moved = np.concatenate([moved, colours[:, states[0]].astype(moved.dtype)])
         return moved.reshape(len(moved), *self.core.shape)
 
-    def hidden_states(self, states: Any, count: int) -> Iterator[np.ndarray]:
+    def hidden_states(self, states: PyTree, count: int) -> Iterator[np.ndarray]:
         """The lowest states of the model that agree with one of these, in order, of the core."""
         return iter(())
 
-    def merge(self, states: Any, rng: Generator) -> Any:
+    def merge(self, states: PyTree, rng: Generator) -> PyTree:
         """One state of the core, as a batch, that is as good as any of `states`."""
         raise NotImplementedError
 
@@ -162,7 +162,7 @@ class TourSpace(SearchSpace):
         if self._start is not None:
             self.warmest_beta = 2.5 / (model.typical_change() or 1)
 
-    def random_states(self, count: int, rng: Generator) -> Any:
+    def random_states(self, count: int, rng: Generator) -> np.ndarray | None:
         return None if self._start is None else np.tile(self._start, (count, 1))
 
     @property
@@ -179,7 +179,9 @@ class TourSpace(SearchSpace):
         neighbours = np.roll(states, 1, axis=1) + np.roll(states, -1, axis=1)
         return np.take_along_axis(neighbours, states.argsort(1), axis=1)
 
-    def neighbours(self, states: Any, slack: np.ndarray, count: int, rng: Generator) -> Any:
+    def neighbours(
+        self, states: np.ndarray, slack: np.ndarray, count: int, rng: Generator
+    ) -> np.ndarray:
         moves = _some(len(states) * self.size**2, self.size, rng)[:, None]
         origins, first, last = np.unravel_index(moves, (len(states), self.size, self.size))
         turns = np.arange(self.size)
@@ -222,7 +224,9 @@ class QuadraticSpace(SearchSpace):
             states = (s if s is None else from_spins(s, self.core.values) for s in spins)
         return _batched(reduction.lift_in_order(states, count, complete=complete))
 
-    def neighbours(self, states: Any, slack: np.ndarray, count: int, rng: Generator) -> Any:
+    def neighbours(
+        self, states: np.ndarray, slack: np.ndarray, count: int, rng: Generator
+    ) -> np.ndarray:
         spins = as_spins(states)
         # Flipping the extra spin turns all others over.
         costs = -2 * spins * (self.reduction.couplings @ spins.T).T
@@ -233,7 +237,7 @@ class QuadraticSpace(SearchSpace):
         moved[np.arange(len(moved)), sites[origins, ranks]] *= -1
         return from_spins(moved, self.core.values)
 
-    def hidden_states(self, states: Any, count: int) -> Iterator[np.ndarray]:
+    def hidden_states(self, states: np.ndarray, count: int) -> Iterator[np.ndarray]:
         if not self.reduction.eliminations:
             return iter(())
         return _batched(self.reduction.lift_in_order(states, count, complete=True))

@@ -2,15 +2,18 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import jax
 import numpy as np
 
 from jaxanneal._core import storage, text
+from jaxanneal._core.pytrees import PyTree
 from jaxanneal.models.base import Model, ProductModel
 from jaxanneal.models.tours.tour import Tour
 from jaxanneal.results import figures
+
+Energy = TypeVar("Energy", float, np.ndarray)
 
 _REASONS = {
     "target": "the target was reached",
@@ -23,13 +26,13 @@ _REASONS = {
 }
 
 
-def objective_of(model: Any, energy: Any) -> Any:
+def objective_of(model: Model, energy: Energy) -> Energy:
     """An energy in the problem's own terms."""
     scale, offset = getattr(model, "objective_scale", 1.0), getattr(model, "objective_offset", 0.0)
     return offset + scale * energy
 
 
-def ties(energies: Any, energy: float) -> Any:
+def ties(energies: np.ndarray | float, energy: float) -> np.ndarray:
     """Which `energies` equal `energy`. Only sums of real weights may differ, by a few roundings."""
     return np.isclose(energies, energy, rtol=0 if energy % 1 == 0 else 1e-14, atol=0)
 
@@ -40,13 +43,13 @@ class SolveResult(storage.Storable):
 
     kind = "solve"
 
-    state: Any
+    state: PyTree
     energy: float  # recomputed from `state` and the model's own numbers
     objective: float  # the same in the problem's own terms: the cut, for Max-Cut
     stop_reason: str  # converged, gave_up, no_feasible_state, interrupted, or the limit reached
     optimal: bool  # whether it is proved that `states` are the lowest there are
     feasible: bool | None  # whether a feasible state was found; None if none was asked for
-    states: Any  # (k, *state), distinct, best first
+    states: PyTree  # (k, *state), distinct, best first
     energies: np.ndarray  # (k,)
     history_seconds: np.ndarray  # when each new best was noticed,
     history_sweeps: np.ndarray  # after how many sweeps,
@@ -56,7 +59,7 @@ class SolveResult(storage.Storable):
     num_chains: int
     methods: tuple[str, ...]
     model: Model
-    initial_state: Any
+    initial_state: PyTree
     target: float | None
     time_limit: float | None
     seed: int
@@ -71,7 +74,7 @@ class SolveResult(storage.Storable):
         return dict(zip(self.model.labels, self.state.ravel().tolist(), strict=True))
 
     @property
-    def best_states(self) -> Any:
+    def best_states(self) -> PyTree:
         """Those of `states` that tie for the best energy."""
         tied = ties(self.energies, self.energy)
         return jax.tree.map(lambda leaf: leaf[tied], self.states)

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal._core.pytrees import join, take
+from jaxanneal._core.pytrees import PyTree, join, take
 from jaxanneal.solver import tabu, temperatures
 from jaxanneal.solver.elite import distinct
 from jaxanneal.solver.finder import Finder
@@ -37,7 +37,7 @@ class Progress:
 class Search(Finder):
     """Runs the rounds of a `Strategy`. It observes the chains at set sweeps, not when it pauses."""
 
-    def __init__(self, *shared: Any, num_islands: int, starts: Any, stored: Any) -> None:
+    def __init__(self, *shared: Any, num_islands: int, starts: PyTree, stored: PyTree) -> None:
         super().__init__(*shared)
         self.proved_level = self.problem.lower_bound
         self.num_islands = stored["num_islands"] if stored else num_islands
@@ -50,7 +50,7 @@ class Search(Finder):
         self.round: Round = next(self.rounds)
         self.outcomes: list[Outcome] = []
         self.live: Progress | None = None
-        self.seen: Any = None  # the last observation of a pilot run
+        self.seen: Observation | None = None  # the last observation of a pilot run
         self.latest = starts  # the states that the last round ended with, best first
         self.incumbent = None if starts is None else take(starts, slice(1))
         self._islands: dict[Method, Islands] = {}
@@ -113,7 +113,7 @@ class Search(Finder):
             if self.verdict and not ties(self.elite.energy, agreed):
                 self.verdict = "gave_up"
 
-    def offer(self, states: Any, rng: np.random.Generator, *, own: bool = True) -> np.ndarray:
+    def offer(self, states: PyTree, rng: np.random.Generator, *, own: bool = True) -> np.ndarray:
         """Show the elite some states of the core, and give their true energies.
 
         `own`: the current round found them by itself, so they can bear out the best so far.
@@ -128,7 +128,7 @@ class Search(Finder):
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.seed, len(self.outcomes), self.budget.sweeps])
 
-    def _begin(self, stored: Any = None) -> Progress:
+    def _begin(self, stored: PyTree = None) -> Progress:
         planned, budget, islands, began = self.round, self.budget, self.islands, self.budget.now()
         count = min(self.num_islands, 2) if planned.is_pilot else self.num_islands
         if planned.origin == "random":
@@ -176,7 +176,7 @@ class Search(Finder):
             self.offer(self._ranked(observed.current, self.elite.size), self._rng())
 
     def _read(self, live: Progress, observed: Observation) -> None:
-        if self.round.is_pilot:
+        if self.seen is not None:
             beta = self.round.betas[np.searchsorted(live.stops, live.done)]
             reading = temperatures.read_stage(beta, self.seen, observed, self.problem)
             live.readings.append(reading)
@@ -189,7 +189,7 @@ class Search(Finder):
             both = (self._ranked(x, _MOST_MERGED * 4) for x in (observed.best, observed.current))
             self.offer(join(*both), self._rng())
 
-    def _ranked(self, chains: Chains, count: int) -> Any:
+    def _ranked(self, chains: Chains, count: int) -> PyTree:
         """Up to `count` distinct states, lowest first."""
         most = min(8 * count - 7, _MOST_HANDLED // self.problem.size + 2)
         order = np.argsort(chains.energies, kind="stable")[:most]
@@ -283,7 +283,7 @@ class Search(Finder):
         except StopIteration as stop:
             self.verdict = stop.value
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> dict[str, PyTree]:
         return {
             **{name: getattr(self, name) for name in ("num_islands", "first_budget", "eager")},
             "budget": self.budget.snapshot(),
@@ -297,7 +297,7 @@ class Search(Finder):
             "seen": jax.tree.leaves(self.seen),
         }
 
-    def _restore(self, stored: dict[str, Any]) -> None:
+    def _restore(self, stored: dict[str, PyTree]) -> None:
         for outcome in stored["outcomes"]:
             self._tell(Outcome(*outcome))
         self.budget.restore(*stored["budget"])

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
 from jaxanneal.driver.devices import Devices
 from jaxanneal.formats import bqm
-from jaxanneal.models.base import check_model
+from jaxanneal.models.base import Model, check_model
 from jaxanneal.models.finite.markov import MarkovChain
 from jaxanneal.solver import exhaustive
 from jaxanneal.solver.budget import Budget
@@ -25,12 +25,15 @@ from jaxanneal.solver.result import SolveResult, objective_of
 from jaxanneal.solver.search import Search
 from jaxanneal.solver.starts import check_starts
 
+if TYPE_CHECKING:
+    from dimod import BinaryQuadraticModel
+
 _MOST_STATES = 10**4
 
 
 @hosts.job
 def solve(
-    model: Any,
+    model: "Model | BinaryQuadraticModel",
     *,
     time_limit: float | None = None,
     target: float | None = None,
@@ -74,7 +77,7 @@ def solve(
     if num_sweeps is not None:
         num_sweeps = checks.integer("num_sweeps", num_sweeps, 0, limits.STEPS)
     budget = Budget(time_limit, num_sweeps)
-    model = bqm.from_bqm(model) if bqm.is_bqm(model) else check_model(model)
+    model = check_model(bqm.from_bqm(model) if bqm.is_bqm(model) else model)
     if isinstance(model, MarkovChain):
         raise ValueError(
             f"{model} has given transitions, and no energy to minimise. "

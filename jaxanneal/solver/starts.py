@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxanneal._core import checks
-from jaxanneal._core.pytrees import join
+from jaxanneal._core.pytrees import PyTree, join
 from jaxanneal._core.storage import Storable
 from jaxanneal.models.base import BinaryModel, Model, ProductModel
 from jaxanneal.models.inputs import frames
@@ -17,7 +17,7 @@ from jaxanneal.models.tours.tour import Tour
 _SAMPLE_SET_COLUMNS = "energy", "num_occurrences"  # which `to_pandas_dataframe` adds
 
 
-def check_starts(model: Model, given: Any, name: str = "initial_state") -> Any:
+def check_starts(model: Model, given: Any, name: str = "initial_state") -> PyTree:
     """The warm starts as one batch of states of `model`."""
     if isinstance(given, Storable) and hasattr(given, "model"):
         given = _from_result(model, given, name)
@@ -37,12 +37,12 @@ def check_starts(model: Model, given: Any, name: str = "initial_state") -> Any:
     )
 
 
-def _is(given: Any, kind: str) -> bool:
+def _is(given: object, kind: str) -> bool:
     """Whether `given` is of this class of dimod's, which need not be installed."""
     return type(given).__name__ == kind and type(given).__module__.startswith("dimod.")
 
 
-def holds_samples(given: Any) -> bool:
+def holds_samples(given: object) -> bool:
     """Whether `given` wraps its states, as a result, a `SampleSet` and each of its rows do."""
     if isinstance(given, list) and given:
         return holds_samples(given[0])
@@ -54,11 +54,11 @@ def _is_table(given: Any) -> bool:
     return frames.is_frame(given) and set(_SAMPLE_SET_COLUMNS) <= set(given)
 
 
-def _is_labelled(given: Any) -> bool:
+def _is_labelled(given: object) -> bool:
     return isinstance(given, Mapping) or holds_samples(given)
 
 
-def _from_result(model: Model, result: Any, name: str) -> Any:
+def _from_result(model: Model, result: Any, name: str) -> PyTree:
     """The states of a result, which may be that of another model on the same sites."""
     field = next((f for f in ("best_state", "states", "state") if hasattr(result, f)), None)
     if field is None:
@@ -88,7 +88,7 @@ def _from_dimod(model: ProductModel | Tour, given: Any) -> Any:
     return given
 
 
-def _are_hashable(items: Sequence[Any]) -> bool:
+def _are_hashable(items: Sequence[object]) -> bool:
     return all(isinstance(item, Hashable) for item in items)
 
 
@@ -103,7 +103,7 @@ def _by_label(
     return dict(zip(labels, rows.T, strict=True))
 
 
-def _from_cities(model: Tour, given: Any, name: str) -> Any:
+def _from_cities(model: Tour, given: PyTree, name: str) -> PyTree:
     """A tour from each city's turn, as in `result.sample`, or from its cities in order."""
     given = frames.rows_by_label(name, given)
     if isinstance(given, Mapping):

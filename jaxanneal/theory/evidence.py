@@ -1,13 +1,13 @@
 """Gantert's conditions along any finite sequence of transitions: evidence, and never a proof."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks, storage, text
 from jaxanneal.results import figures
-from jaxanneal.theory.measures import check_contractions, check_laws, total_variation
+from jaxanneal.theory.measures import check_contractions, check_distributions, total_variation
 
 _CONDITIONS = {
     "1.2": ("(1.2) Σ ‖π_(n+1) − π_n‖", "stay bounded"),
@@ -77,13 +77,14 @@ class PartialSums(storage.Storable):
         return "\n".join([*lines, _CAUTION])
 
 
-def partial_sums(contractions: Any, laws: Any = None) -> PartialSums:
+def partial_sums(contractions: ArrayLike, laws: ArrayLike | None = None) -> PartialSums:
     """The series in Gantert's conditions, from c(P_n) and, for (1.2), π_n shaped (n, state)."""
     contractions = checks.number_list("contractions", contractions)
     check_contractions("contractions", contractions)
     if laws is None:
         return PartialSums(contractions, None, 1)
-    laws = check_laws("laws", laws)
+    laws = check_distributions("laws", laws)
     if laws.shape[:-1] != contractions.shape:
         raise ValueError(f"laws must have one row for each contraction, got shape {laws.shape}")
-    return PartialSums(contractions, total_variation(laws, np.vstack([laws[0], laws[:-1]])), 1)
+    drifts = total_variation(laws, np.vstack([laws[0], laws[:-1]]))
+    return PartialSums(contractions, np.asarray(drifts), 1)

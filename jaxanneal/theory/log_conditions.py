@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -61,7 +60,9 @@ class Conditions(Storable):
         )
 
 
-def conditions(model: Model, gamma: Any, kernel: str | None = None) -> Conditions:
+def conditions(
+    model: Model, gamma: float | schedules.Logarithmic, kernel: str | None = None
+) -> Conditions:
     """Decide Gantert's conditions for a γ, or for a `schedules.logarithmic(γ, n0)`.
 
     Up to 256 states each is proved or refuted. Beyond that it is proved where (3.1) suffices.

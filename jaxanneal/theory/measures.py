@@ -1,8 +1,9 @@
-"""Distances between laws, Gibbs measures, and the bounds that Gantert's proofs rest on."""
+"""Distances between distributions, Gibbs measures, and the bounds that Gantert's proofs rest on."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks
 from jaxanneal.models.base import Model
@@ -10,43 +11,46 @@ from jaxanneal.theory.constants import constants
 from jaxanneal.theory.space import MOST_MATRIX_STATES, Space
 from jaxanneal.theory.ties import merge_ties
 
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
-def check_laws(name: str, value: Any) -> np.ndarray:
+
+def check_distributions(name: str, value: ArrayLike) -> np.ndarray:
     """An array whose last axis holds probabilities."""
-    laws = checks.finite_array(name, value, 0)
-    if not laws.ndim or not laws.size:
-        raise ValueError(f"{name} must list a probability for each state, got shape {laws.shape}")
-    totals = laws.sum(-1).ravel()
+    array = checks.finite_array(name, value, 0)
+    if not array.ndim or not array.size:
+        raise ValueError(f"{name} must list a probability for each state, got shape {array.shape}")
+    totals = array.sum(-1).ravel()
     if abs((worst := totals[np.abs(totals - 1).argmax()]) - 1) > 1e-5:
         raise ValueError(f"{name} must sum to 1 along its last axis, but one sum is {worst:g}")
-    return laws
+    return array
 
 
-def check_matrix(value: Any) -> np.ndarray:
+def check_matrix(value: "ArrayLike | sparray") -> np.ndarray:
     """A dense stochastic matrix, from a dense or a sparse one."""
     shape = np.shape(value)
     if len(shape) != 2 or shape[0] != shape[1]:
         raise ValueError(f"matrix must be square, got shape {shape}")
     checks.integer("the number of states in matrix", shape[0], 1, MOST_MATRIX_STATES)
-    return check_laws("matrix", value.toarray() if hasattr(value, "toarray") else value)
+    return check_distributions("matrix", value.toarray() if hasattr(value, "toarray") else value)
 
 
-def total_variation(mu: Any, nu: Any) -> Any:
+def total_variation(mu: ArrayLike, nu: ArrayLike) -> np.ndarray | float:
     """‖μ − ν‖ = ½ Σ |μ(x) − ν(x)|, in [0, 1]. States are the last axis; the others broadcast."""
-    mu, nu = check_laws("mu", mu), check_laws("nu", nu)
+    mu, nu = check_distributions("mu", mu), check_distributions("nu", nu)
     if mu.shape[-1] != nu.shape[-1]:
         raise ValueError(f"mu has {mu.shape[-1]:,} states, but nu has {nu.shape[-1]:,}")
     return np.minimum(np.abs(mu - nu).sum(-1) / 2, 1)
 
 
-def dobrushin(matrix: Any) -> float:
+def dobrushin(matrix: "ArrayLike | sparray") -> float:
     """c(P): the largest total variation distance between two rows of a stochastic matrix."""
     from scipy.spatial.distance import pdist
 
     return min(float(pdist(check_matrix(matrix), "cityblock").max(initial=0)) / 2, 1.0)
 
 
-def stationary_law(matrix: Any) -> np.ndarray:
+def stationary_law(matrix: "ArrayLike | sparray") -> np.ndarray:
     """The π with πP = π, or a `ValueError` if there are several."""
     from scipy.sparse.csgraph import connected_components
 
@@ -67,13 +71,13 @@ def stationary_law(matrix: Any) -> np.ndarray:
     return np.bincount(inside, weights / weights.sum(), len(matrix))
 
 
-def check_beta(beta: Any) -> np.ndarray:
+def check_beta(beta: ArrayLike) -> np.ndarray:
     """Inverse temperatures, with ∞ as a number that acts like it but gives 0 when times 0."""
     capped = np.minimum(checks.real_array("beta", beta), np.finfo(np.float64).max)
     return checks.finite_array("beta", capped, 0)
 
 
-def gibbs_measure(model: Any, beta: Any) -> np.ndarray:
+def gibbs_measure(model: Model | ArrayLike, beta: ArrayLike) -> np.ndarray:
     """π_β ∝ exp(−βU), shaped (*β, state), for a small model or a list of energies."""
     beta = check_beta(beta)
     if isinstance(model, Model):
@@ -85,12 +89,14 @@ def gibbs_measure(model: Any, beta: Any) -> np.ndarray:
     return weights / weights.sum(-1, keepdims=True)
 
 
-def limit_measure(model: Any) -> np.ndarray:
-    """π_∞: the uniform law on the global minima of a small model or a list of energies."""
+def limit_measure(model: Model | ArrayLike) -> np.ndarray:
+    """π_∞: the uniform distribution on the global minima of a small model or a list of energies."""
     return gibbs_measure(model, np.inf)
 
 
-def contraction_bound(model: Model, beta: Any, kernel: str | None = None) -> Any:
+def contraction_bound(
+    model: Model, beta: ArrayLike, kernel: str | None = None
+) -> np.ndarray | float:
     """Gantert's (3.1), c(P_β) ≤ 1 − exp(−βNΔ), for a Gibbs sweep of a model of any size."""
     laws = constants(model, kernel)
     if laws.moves != "N":
@@ -102,7 +108,9 @@ def contraction_bound(model: Model, beta: Any, kernel: str | None = None) -> Any
         return -np.expm1(-check_beta(beta) / laws.gamma0)
 
 
-def variance_bound(oscillation: Any, contraction: Any, n: Any) -> Any:
+def variance_bound(
+    oscillation: ArrayLike, contraction: ArrayLike, n: ArrayLike
+) -> np.ndarray | float:
     """Var(A_n) ≤ (osc f)² (1 + c_n) / (4n(1 − c_n)), or (osc f)²/4 where that is less.
 
     `oscillation` is max f − min f, and `contraction` is c_n, the largest c(P_i) up to step n.
@@ -113,7 +121,7 @@ def variance_bound(oscillation: Any, contraction: Any, n: Any) -> Any:
         return oscillation**2 / 4 * np.minimum((1 + contraction) / (n * (1 - contraction)), 1)
 
 
-def check_contractions(name: str, value: Any) -> np.ndarray:
+def check_contractions(name: str, value: ArrayLike) -> np.ndarray:
     """An array of Dobrushin coefficients."""
     contractions = checks.finite_array(name, value, 0)
     if contractions.max(initial=0) > 1:

@@ -8,6 +8,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks, storage
 from jaxanneal.models.base import Model
@@ -15,11 +16,14 @@ from jaxanneal.results import figures
 from jaxanneal.theory.measures import gibbs_measure
 from jaxanneal.theory.space import Space
 
+Pictures = ArrayLike | Mapping[Any, ArrayLike]
 _MOST_PICTURES, _MOST_BARS, _MOST_BETAS = 100, 1024, 12
 _MOST_NAMED_COLOURS = 10
 
 
-def plot_states(states: Any, path: storage.FilePath | None = None, *, columns: int = 6) -> Figure:
+def plot_states(
+    states: Pictures, path: storage.FilePath | None = None, *, columns: int = 6
+) -> Figure:
     """Draw two-dimensional states side by side, on one scale of colours.
 
     Two values are black and white, and 3 to 10 whole values get a colour each, as Potts states
@@ -59,7 +63,7 @@ def plot_states(states: Any, path: storage.FilePath | None = None, *, columns: i
     return figures.finish(figure, path)
 
 
-def _read_pictures(states: Any) -> tuple[list[str], list[np.ndarray]]:
+def _read_pictures(states: Pictures) -> tuple[list[str], list[np.ndarray]]:
     if isinstance(states, Mapping):
         titles = [figures.literal(title) for title in states]
         pictures = [checks.finite_array(f"states[{key!r}]", x) for key, x in states.items()]
@@ -77,7 +81,9 @@ def _read_pictures(states: Any) -> tuple[list[str], list[np.ndarray]]:
     return titles, pictures
 
 
-def plot_gibbs(model: Any, betas: Any, path: storage.FilePath | None = None) -> Figure:
+def plot_gibbs(
+    model: Model | ArrayLike, betas: ArrayLike, path: storage.FilePath | None = None
+) -> Figure:
     """Draw the energy of each state and, below it, the Gibbs measure at each β.
 
     Args:
@@ -94,7 +100,7 @@ def plot_gibbs(model: Any, betas: Any, path: storage.FilePath | None = None) -> 
     else:
         energies = checks.number_list("the energies", model)
         checks.integer("the number of energies", len(energies), 1, _MOST_BARS)
-    laws, places = gibbs_measure(energies, betas), np.arange(len(energies))
+    measures, places = gibbs_measure(energies, betas), np.arange(len(energies))
 
     figure = figures.new_figure(7.5, 2.2 + 0.85 * len(betas))
     top, *panels = figure.subplots(
@@ -103,8 +109,8 @@ def plot_gibbs(model: Any, betas: Any, path: storage.FilePath | None = None) -> 
     top.plot(places, energies, ".-", color="0.2", lw=1)
     top.set_ylabel("energy")
     colours = matplotlib.colormaps["coolwarm"]([0.95, 0.05])
-    for axes, beta, law in zip(panels, betas, laws, strict=True):
-        axes.bar(places, law, color=colours[(gibbs_measure(energies, np.inf) == 0).astype(int)])
+    for axes, beta, measure in zip(panels, betas, measures, strict=True):
+        axes.bar(places, measure, color=colours[(gibbs_measure(energies, np.inf) == 0).astype(int)])
         axes.set_ylabel(r"$\pi_\beta$")
         name = f"β = {beta:.3g}\nT = {1 / beta if beta else math.inf:.3g}".replace("inf", "∞")
         axes.text(1.02, 0.5, name, va="center", transform=axes.transAxes)

@@ -1,6 +1,7 @@
 """The states of a small system, numbered, with the energy and any observable on each."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._core import checks
+from jaxanneal._core.pytrees import PyTree
 from jaxanneal.kernels.base import Form, Transition
 from jaxanneal.kernels.select import transition_for
 from jaxanneal.mcmc.observables import Observable, ObservableLike, check_observable
@@ -17,7 +19,7 @@ from jaxanneal.models.finite.landscape import Landscape
 from jaxanneal.models.user_function import OVERFLOW_ADVICE
 from jaxanneal.theory.ties import merge_ties
 
-MOST_STATES = 2**22  # of a law, which is one vector
+MOST_STATES = 2**22  # of a distribution, which is one vector
 MOST_MATRIX_STATES = 2**12  # of a dense matrix
 MOST_TABLE_VALUES = 2**27  # states × the size of the observable
 _AFFORDABLE_STATES = 2**16  # that a table or a plot may list without being asked
@@ -35,7 +37,7 @@ class Table:
     def __init__(self, name: str, values: np.ndarray) -> None:
         self.__name__, self.values = name, values
 
-    def __call__(self, state: Any) -> Any:
+    def __call__(self, state: PyTree) -> np.ndarray:
         raise TypeError("only exact answers can use a table of values")
 
 
@@ -122,7 +124,7 @@ class Space:
                 return totals / max(len(self.sizes), 1)
         raise ValueError(f"the observable {observable!r} has no exact form")
 
-    def _table(self, name: str, function: Any, shape: tuple[int, ...]) -> np.ndarray:
+    def _table(self, name: str, function: Callable, shape: tuple[int, ...]) -> np.ndarray:
         table = np.empty((self.size, *shape))
         width = max(self.model.state_like().size, math.prod(shape), 1)
         at_once = min(max(_BATCH_VALUES // width, 1), self.size)

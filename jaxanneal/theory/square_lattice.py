@@ -4,9 +4,10 @@ Values are per site. For a coupling J > 0, pass βJ and multiply an energy by J.
 """
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks
 from jaxanneal.theory.measures import check_beta
@@ -16,7 +17,7 @@ _FROZEN = 20.0  # a β beyond which nothing changes in float64
 _HOT = 1e-5  # a β below which the formulas cancel, and the energy is linear in β to 10 digits
 
 
-def kaufman_energy(shape: Any, beta: Any) -> Any:
+def kaufman_energy(shape: Sequence[int], beta: ArrayLike) -> np.ndarray | float:
     """The mean energy per site of the periodic lattice with these two sides (Kaufman 1949)."""
     if np.shape(shape) != (2,):
         raise ValueError(f"shape must be two sides, such as (64, 64), got {checks.describe(shape)}")
@@ -43,7 +44,7 @@ def _on_torus(rows: int, columns: int, beta: float) -> float:
     return -cosh / sinh - derivative / total / (rows * columns)
 
 
-def onsager_energy(beta: Any) -> Any:
+def onsager_energy(beta: ArrayLike) -> np.ndarray | float:
     """The mean energy per site of the infinite lattice (Onsager 1944)."""
     from scipy.special import ellipkm1
 
@@ -54,7 +55,7 @@ def onsager_energy(beta: Any) -> Any:
     return -(1 + 2 / np.pi * off_critical * elliptic) / tanh * np.minimum(beta, _HOT) / _HOT
 
 
-def yang_magnetization(beta: Any) -> Any:
+def yang_magnetization(beta: ArrayLike) -> np.ndarray | float:
     """The spontaneous magnetization of the infinite lattice (Yang 1952); 0 up to β_c."""
     beta = check_beta(beta)
     order = 1 - np.sinh(2 * np.clip(beta, _HOT, _FROZEN)) ** -4

@@ -84,7 +84,7 @@ def test_tiles_and_chunks_change_nothing(monkeypatch):
     assert whole.mean.shape == (3, 351, 2, 3)
     monkeypatch.setattr(recursion, "_TILE_VALUES", 64 * 5)
     monkeypatch.setattr(recursion, "_CACHED_VALUES", 64 * 8)
-    monkeypatch.setattr(recursion, "_KEPT_LAW_VALUES", 0)
+    monkeypatch.setattr(recursion, "_KEPT_PROBABILITIES", 0)
     tiled = ja.exact.gamma_sweep(model, [0.1, 0.2, 0.3], initial_state=starts, **options)
     assert tiled.law is None
     for name in ("mean", "variance", "expectation", "distance"):
