@@ -207,6 +207,7 @@ def expressions():
     return st.recursive(leaves, joined, max_leaves=5)
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(expressions())
 def test_random_integer_energies_are_right_or_refused(expression):

@@ -66,6 +66,7 @@ def test_built_in_models(command):
     assert "and 200 more" in " ".join(out.split())
 
 
+@pytest.mark.slow
 def test_a_missed_target_is_said_and_is_status_4(command, friends, graph):
     assert command("solve", friends, "--target", 10)[0] == 0
     for model in [friends], [graph, "--sweeps", 50]:

@@ -209,6 +209,7 @@ def test_a_full_disk_leaves_the_previous_checkpoint_usable(path, monkeypatch):
     assert same(sweep(checkpoint=path), sweep())
 
 
+@pytest.mark.slow
 def test_slow_checkpoints_are_written_less_often(path, monkeypatch):
     now, writes = [0.0], []
 

@@ -53,6 +53,12 @@ def test_fixed_temperatures(name):
         close([s.contraction(expected["block"]) for s in steps], expected["contraction_block"])
 
 
+@pytest.mark.slow_except(
+    "moments-frustrated5",
+    "moments-frustrated5_metropolis",
+    "moments-double_well",
+    "moments_fixed_start-potts3_triangle",
+)
 @each_system
 @pytest.mark.parametrize("part", ["moments", "moments_fixed_start"])
 def test_moments(name, part):

@@ -99,6 +99,7 @@ def test_a_lost_last_line_never_goes_unnoticed(tmp_path, sample):
         assert read_within_caps(path, **sample.options) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["", ".csv", ".tsp", ".col", ".mtx"])
 @pytest.mark.parametrize("filler", ["\n", " ", "1", "1 ", '"', ",", "#\n"])
 def test_long_runs_of_one_thing(tmp_path, suffix, filler):

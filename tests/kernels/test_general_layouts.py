@@ -72,6 +72,7 @@ def test_kernels_with_like_fields_do_not_share_a_program():
     assert jax.tree.structure(gibbs) != jax.tree.structure(metropolis)
 
 
+@pytest.mark.slow
 def test_the_journal_holds_the_same_best_state_as_a_copy():
     lazy = keep_best(kernel_for(ja.potts(STAR, 3), "metropolis", LANES, "energy"))
     assert type(lazy) is KeepBestLazily
@@ -80,6 +81,7 @@ def test_the_journal_holds_the_same_best_state_as_a_copy():
     assert (last != best).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [ja.lattice((24, 24)), ja.ising(np.ones(576), STAR)], ids=str)
 def test_a_single_site_step_touches_no_whole_state(model):
     kernel = keep_best(kernel_for(model, "metropolis", LANES, "energy"))
@@ -115,7 +117,7 @@ def test_mapping_over_the_last_axis_agrees_with_vmap(function):
     np.testing.assert_allclose(jax.jit(map_chains)(traced, states), expected, 1e-5, strict=False)
 
 
-@pytest.mark.slow_except("landscape-metropolis")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kernel"),
     [

@@ -63,9 +63,7 @@ def test_moments_are_exact_and_a_cold_kernel_fails(use, layout):
     assert reference_z("ring4_checkerboard", "moments_fixed_start", "magnetisation") < 4
 
 
-@pytest.mark.slow_except(
-    "moments-frustrated5", "moments-ring4_checkerboard", "moments_fixed_start-ring4_checkerboard"
-)
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ferro2", "ring4", "ring4_checkerboard", "frustrated5"])
 @pytest.mark.parametrize("section", ["moments", "moments_fixed_start"])
 def test_the_chosen_kernel_matches_every_reference_system(name, section):

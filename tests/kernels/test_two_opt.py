@@ -109,6 +109,7 @@ def test_computed_distances_give_the_path_of_the_table(monkeypatch):
     assert one[1] == other[1] == model.energy(one[0])
 
 
+@pytest.mark.slow
 def test_infinite_beta_untangles_a_circle():
     angles = np.arange(30) * 2 * np.pi / 30
     model = ja.tour(coordinates=np.c_[np.cos(angles), np.sin(angles)])

@@ -60,6 +60,7 @@ def test_higher_order_energy(J, h):
     assert_no_term_joins_a_class(model)
 
 
+@pytest.mark.slow
 def test_potts_from_a_sparse_matrix_with_a_pinned_order():
     J = scipy.sparse.eye_array(4, k=1)
     model = ja.potts(J, 2, order=[2, 3, 0, 1])
@@ -125,12 +126,14 @@ def test_random_numbers_in_an_energy_are_the_same_everywhere():
     )
 
 
+@pytest.mark.slow
 def test_integer_energies_are_exact_past_float32():
     model = ja.discrete(lambda x: 2**30 + x[0], [2] * 20)
     result = ja.sample(model, 1, num_chains=256, num_steps=2000, kernel="metropolis", seed=1)
     assert abs(result.mean - 2**30 - 1 / (1 + math.e)) < 4 * result.error
 
 
+@pytest.mark.slow
 def test_a_model_can_be_built_under_vmap():
     def run(target):
         model = ja.discrete(lambda x: jnp.square(x - target).sum(), [3, 3])

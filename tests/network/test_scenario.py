@@ -133,6 +133,7 @@ def test_command_gives_the_optimum_of_an_example(command, tmp_path):
     assert "0.8068982" in command("network", "example3")[1]
 
 
+@pytest.mark.slow
 def test_command_follows_and_draws_the_dynamics_of_a_file(command, path, tmp_path):
     status, out, err = command(
         "network", path, "--until", 30, "--json", "--plot", tmp_path / "a.svg"

@@ -127,6 +127,7 @@ def test_exact_results_save_load_print_and_plot(make, tmp_path):
         assert loaded.plot().axes
 
 
+@pytest.mark.slow
 def test_the_jackknife_gives_honest_errors_for_the_binder_cumulant(tmp_path):
     def moments(spins):
         return spins.mean(-1, keepdims=True) ** np.array([2, 4])

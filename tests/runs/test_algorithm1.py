@@ -100,6 +100,7 @@ def test_energies_that_float32_cannot_tell_apart():
     assert result.best_energy.tolist() == [-16777217] * 40
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_chains_and_a_checkpoint_resumes_them(ctrl_c, tmp_path):
     def run(max_steps=200, **options):
         options |= {"num_chains": 40, "record_at": [5, 48], "seed": 1}

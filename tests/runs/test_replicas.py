@@ -17,6 +17,7 @@ def mean_overlap(model, beta):
     return (len(values) * np.square(laws).sum(1).mean() - 1) / (len(values) - 1)
 
 
+@pytest.mark.slow_except("QUBO with 6 sites and 7 edges-gibbs-2")
 @pytest.mark.parametrize(
     ("model", "kernel", "replicas"),
     [(zoo.model("qubo"), "gibbs", 2), (zoo.model("potts"), "metropolis", 3)],
@@ -42,6 +43,7 @@ def test_a_function_receives_independent_copies():
     assert abs(result.mean - np.square(correlations).mean()) < 4 * result.error
 
 
+@pytest.mark.slow
 def test_each_replica_anneals_like_one_chain_and_resumes(tmp_path):
     options = {"observable": "energy", "initial_state": [1] * 5, "record_at": [2, 20]}
     exact = ja.exact.gamma_sweep(GLASS, [0.3], num_steps=40, **options)

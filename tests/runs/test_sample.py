@@ -19,6 +19,7 @@ def test_the_mean_energy_is_exact_for_each_beta():
         np.testing.assert_allclose(result.error, result.chain_means.std(1, ddof=1) / np.sqrt(1000))
 
 
+@pytest.mark.slow
 def test_r_hat_is_the_split_statistic_of_the_counted_steps():
     model, options = ja.lattice((3, 3), 0.3, 0.1**0.5), {"num_chains": 8, "seed": 1}
     result = ja.sample(model, 0.4, num_steps=40, burn_in=6, **options)
@@ -59,6 +60,7 @@ def test_an_empty_model_gives_its_offset():
     assert result.chain_means.tolist() == [2.5] * 3
 
 
+@pytest.mark.slow
 def test_bits_start_and_end_as_bits():
     model = ja.qubo({(0, 0): -1, (1, 1): -2, (2, 2): 1, (0, 1): -1, (1, 2): 2})
     result = ja.sample(model, 30, num_chains=4, num_steps=5, initial_state=(0, 0, 1), seed=1)
@@ -77,6 +79,7 @@ def test_each_chain_can_have_its_own_start():
         np.testing.assert_array_equal(result.states, np.broadcast_to(given, starts.shape))
 
 
+@pytest.mark.slow
 def test_free_spins_take_every_state_equally_often():
     result = ja.sample(
         ja.ising([0, 0, 0], None),
@@ -133,6 +136,7 @@ def test_a_statistic_gets_its_beta_and_never_all_of_them():
             run.jackknife(statistic)
 
 
+@pytest.mark.slow
 def test_products_of_returned_states_do_not_overflow():
     model, ones = ja.lattice((16, 16)), np.ones((16, 16))
     last = ja.sample(model, 9, num_chains=1, num_steps=1, initial_state=ones).states.ravel()

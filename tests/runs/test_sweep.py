@@ -215,6 +215,7 @@ def test_a_bad_argument_is_named_before_anything_compiles(compilations, change, 
     assert not compilations
 
 
+@pytest.mark.slow
 def test_a_start_that_the_first_sweep_erases_gets_a_warning(recwarn):
     ring, options = ja.lattice(4), {"num_steps": 2, "initial_state": [1] * 4}
     for call in [

@@ -111,6 +111,7 @@ def test_more_states_than_one_batch_and_rare_feasible_ones():
     assert_lists(ja.solve(model, num_states=20, feasible=lambda s: s.sum() >= 12), expected)
 
 
+@pytest.mark.slow
 def test_a_bound_on_the_energy_proves_only_the_states_that_meet_it():
     ring = ja.potts({(site, (site + 1) % 30): -1 for site in range(30)}, 3)
     proved = ja.solve(ring, seed=0)
@@ -122,6 +123,7 @@ def test_a_bound_on_the_energy_proves_only_the_states_that_meet_it():
     assert not searched.optimal
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("num_sweeps", [None, 1500])
 def test_a_round_trip_counts_once(num_sweeps):
     model = ja.tour(coordinates=np.random.default_rng(0).random((9, 2)))

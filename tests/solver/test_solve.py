@@ -237,6 +237,7 @@ def test_a_bqm_keeps_its_labels_and_vartype():
     assert (result.sample, result.energy) == ({"a": 0, "b": 1}, bqm.energy(result.sample))
 
 
+@pytest.mark.slow
 def test_a_potts_model_with_a_planted_colouring():
     rng = np.random.default_rng(0)
     hidden = rng.integers(3, size=90)
@@ -279,6 +280,7 @@ def test_a_function_of_integers():
     assert [len(set(line)) for line in (queens, queens + rows, queens - rows)] == [8] * 3
 
 
+@pytest.mark.slow
 def test_a_landscape_is_listed_or_walked():
     energies = np.random.default_rng(0).normal(size=30)
     step = np.roll(np.eye(30), 1, axis=0)

@@ -70,6 +70,7 @@ def test_dimods_samples_are_a_start(form):
         assert again.first.sample == samples.first.sample
 
 
+@pytest.mark.slow
 def test_the_results_of_other_jobs_and_of_other_shapes():
     model = ja.lattice((3, 3))
     drawn = ja.sample(model, 0.1, num_chains=4, num_steps=50, seed=0)

@@ -73,6 +73,7 @@ def test_a_landscape_lies_on_a_line_by_default():
     assert ja.landscape([5]).proposal.toarray().tolist() == [[1]]
 
 
+@pytest.mark.slow
 def test_a_sample_is_drawn_against_the_exact_curve_and_unmixed_points_are_marked():
     with pytest.warns(match="not mixed"):
         sample = ja.sample(
