@@ -6,7 +6,7 @@ Any JAX function of n serves as a schedule too; it receives n as an integer belo
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +30,6 @@ class BuiltIn:
 
 
 @pytree
-@dataclass(frozen=True)
 class Logarithmic(BuiltIn):
     gamma: Array
     n0: Array
@@ -40,7 +39,6 @@ class Logarithmic(BuiltIn):
 
 
 @pytree
-@dataclass(frozen=True)
 class Constant(BuiltIn):
     beta: Array
 
@@ -49,7 +47,6 @@ class Constant(BuiltIn):
 
 
 @pytree
-@dataclass(frozen=True)
 class Ramp(BuiltIn):
     start: Array
     end: Array
@@ -65,7 +62,6 @@ class Ramp(BuiltIn):
 
 
 @pytree
-@dataclass(frozen=True)
 class FromCount:
     function: Schedule = field(metadata=STATIC)
     gives_temperature: bool = field(metadata=STATIC)

@@ -30,7 +30,6 @@ class Program:
 
 
 @pytree
-@dataclass(frozen=True)
 class Traced:
     """A function of fixed argument shapes. Its leaves may be tracers of an enclosing `vmap`."""
 
@@ -183,7 +182,6 @@ def needs_64_bits(tree: PyTree) -> bool:
 
 
 @pytree
-@dataclass(frozen=True)
 class PerChain:
     """A callable pytree, some of whose leaves have a leading axis with one entry for each chain."""
 

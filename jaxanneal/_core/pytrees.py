@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast, dataclass_transform
 
 import jax
 import numpy as np
@@ -10,18 +10,21 @@ from jax.typing import ArrayLike
 
 PyTree: TypeAlias = Any  # a nest of arrays, whose form depends on the model or the layout
 Array: TypeAlias = np.ndarray | jax.Array  # NumPy's on the host, and traced in a compiled program
-T = TypeVar("T", bound=type)
+T = TypeVar("T")
 
 STATIC = {"static": True}  # marks a field as part of the compiled program, not an input to it
 
 
-def pytree(cls: T) -> T:
-    """Register a dataclass, whose fields are leaves unless their metadata is `STATIC`.
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+def pytree(cls: type[T]) -> type[T]:
+    """Make a frozen dataclass, whose fields are leaves unless their metadata is `STATIC`.
 
     `jax.tree_util.register_dataclass` takes any two classes with as many fields for the same, so
     `jit` would hand one of them the program that it compiled for the other.
     """
-    fields = [field for field in dataclasses.fields(cls) if field.init]
+    if "__dataclass_fields__" not in vars(cls):  # or else it has chosen other options
+        dataclasses.dataclass(frozen=True)(cls)
+    fields = [field for field in dataclasses.fields(cast(type, cls)) if field.init]
     static = [field.name for field in fields if field.metadata.get("static")]
     dynamic = [field.name for field in fields if field.name not in static]
     names = dynamic + static

@@ -1,6 +1,7 @@
 """Objects as a fixed structure, with weights that can be traced and stacked."""
 
 from collections.abc import Iterable
+from dataclasses import Field, fields
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -45,10 +46,10 @@ def _are_equal(one: object, other: object) -> bool:
 
 
 class Weighted:
-    """A pytree whose leaves are its `_WEIGHTS`, and whose `_STRUCTURE` is compiled in."""
+    """A dataclass and a pytree. Its `_WEIGHTS` are the leaves, and other fields are compiled in."""
 
     _WEIGHTS: ClassVar[tuple[str, ...]]
-    _STRUCTURE: ClassVar[tuple[str, ...]] = ()
+    __dataclass_fields__: ClassVar[dict[str, Field]]
     _is_rebuilt: ClassVar[bool] = False  # by JAX, from leaves that may be anything
 
     def __init_subclass__(cls) -> None:
@@ -56,7 +57,10 @@ class Weighted:
 
     @cached_property
     def structure(self) -> Structure:
-        return Structure(self, self._STRUCTURE, self._WEIGHTS)
+        return Structure(self, self._fixed(), self._WEIGHTS)
+
+    def _fixed(self) -> list[str]:
+        return [field.name for field in fields(self) if field.name not in self._WEIGHTS]
 
     def with_checked_weights(self) -> Self:
         """Refuses a stack, and brings concrete weights back to the host in their first types."""

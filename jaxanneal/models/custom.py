@@ -95,7 +95,6 @@ class Custom(Model):
 
     kind = "custom"
     _WEIGHTS = ("function", "proposal", "initial_state", "delta")
-    _STRUCTURE = ("diameter",)
 
     function: UserFunction
     proposal: UserFunction

@@ -21,7 +21,6 @@ class UserFunction(Weighted):
 
     kind = "function"
     _WEIGHTS = ("fingerprint", "_plain", "_exact")
-    _STRUCTURE = ("name",)
     _plain: ClassVar[Traced | None] = None  # as JAX traces it, for a user's own `jit`
     _exact: ClassVar[Traced | None] = None  # as jobs run it
 

@@ -34,7 +34,6 @@ class Replicas(Wrapper):
     """Independent copies of a model at one temperature. A state has them as its first axis."""
 
     kind = "replicas"
-    _STRUCTURE = ("count",)
 
     count: int
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks, limits
 from jaxanneal._core.pytrees import Array
-from jaxanneal._core.weights import Structure, read_only
+from jaxanneal._core.weights import read_only
 from jaxanneal.models.base import BinaryModel
 from jaxanneal.models.binary.quadratic import SPINS, Quadratic
 from jaxanneal.models.colouring import colour_lattice
@@ -149,11 +149,9 @@ class UniformLattice(BinaryModel):
     shape: tuple[int, ...]
     has_field: bool
 
-    @cached_property
-    def structure(self) -> Structure:
+    def _fixed(self) -> list[str]:
         # The kernel leaves out a field of 0, which must therefore stay 0.
-        fixed = ["shape", "has_field"] + ["field"] * (not self.has_field)
-        return Structure(self, fixed, self._WEIGHTS)
+        return ["shape", "has_field"] + ["field"] * (not self.has_field)
 
     @property
     def labels(self) -> Sequence[Hashable]:  # type: ignore[override]

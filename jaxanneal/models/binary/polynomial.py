@@ -65,7 +65,6 @@ class Polynomial(TermModel, BinaryModel):
     kind = "polynomial"
     values = SPINS
     _WEIGHTS = ("weights", "offset")
-    _STRUCTURE = ("scopes", "labels", "pinned_order")
 
     scopes: tuple[np.ndarray, ...]  # one array (terms, order) for each order
     weights: np.ndarray  # float64, through all of `scopes`

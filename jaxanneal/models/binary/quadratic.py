@@ -25,10 +25,6 @@ class Quadratic(ColouredModel, BinaryModel):
 
     kind = "quadratic"
     _WEIGHTS = ("linear", "weights", "offset", "objective_offset")
-    _STRUCTURE = (
-        *("pairs", "values", "labels", "shape", "pinned_order", "known_colours"),
-        *("objective_name", "objective_scale"),
-    )
 
     linear: np.ndarray  # (n,) float64
     pairs: np.ndarray  # (edges, 2) int32, distinct and sorted, i < j

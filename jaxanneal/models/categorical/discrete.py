@@ -127,12 +127,14 @@ class Discrete(Agents):
 
     kind = "discrete"
     _WEIGHTS = ("function",)
-    _STRUCTURE = ("sizes", "most_values", "delta")
 
     function: UserFunction
     sizes: np.ndarray  # (n,) int32
     most_values: int
     delta: float | None  # the user's bound on Δ
+
+    def _fixed(self) -> list[str]:
+        return ["sizes", "most_values", "delta"]  # what a subclass adds is already in `function`
 
     def _energies(self, states: Array) -> Array:
         return self.function.evaluate(states.astype(np.int32))

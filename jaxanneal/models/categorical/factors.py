@@ -17,7 +17,6 @@ class Factors(TermModel, Agents):
 
     kind = "factors"
     _WEIGHTS = ("tables",)
-    _STRUCTURE = ("sizes", "scopes", "extents", "pinned_order")
 
     sizes: np.ndarray  # (n,) int32
     scopes: tuple[np.ndarray, ...]  # each (terms, arity) int32

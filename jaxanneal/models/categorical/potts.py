@@ -61,7 +61,6 @@ class Potts(TermModel, Categorical):
 
     kind = "potts"
     _WEIGHTS = ("weights", "fields", "offset")
-    _STRUCTURE = ("q", "pairs", "labels", "pinned_order")
 
     q: int
     pairs: np.ndarray  # (edges, 2) int32, distinct and sorted, i < j

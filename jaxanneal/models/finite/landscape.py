@@ -67,7 +67,6 @@ class Landscape(Numbered):
 
     kind = "landscape"
     _WEIGHTS = ("energies",)
-    _STRUCTURE = ("starts", "targets", "chances")
 
     energies: np.ndarray
     starts: np.ndarray  # (K + 1,) each row's first entry

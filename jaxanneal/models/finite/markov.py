@@ -74,7 +74,6 @@ class MarkovChain(Numbered):
     kind = "markov_chain"
     observables = ("state", "energy")
     _WEIGHTS = ("function", "energies")
-    _STRUCTURE = ("with_beta", "whole_steps")
 
     function: UserFunction | None  # None for Künsch's chain
     energies: np.ndarray

@@ -169,7 +169,6 @@ class Tour(Model):
     kind = "tour"
     objective_name = "length"
     _WEIGHTS = ("distances",)
-    _STRUCTURE = ("labels", "coordinates", "metric", "objective_scale")
 
     labels: Sequence[Hashable]
     distances: np.ndarray | None  # (n, n) float64 and symmetric, unless there are coordinates
