@@ -32,7 +32,7 @@ def pytree(cls: type[T]) -> type[T]:
     def flatten(node: object) -> tuple[list[PyTree], tuple]:
         return [getattr(node, n) for n in dynamic], tuple(getattr(node, n) for n in static)
 
-    def unflatten(fixed: tuple, leaves: Iterable[PyTree]) -> object:
+    def unflatten(fixed: tuple, leaves: Iterable[PyTree]) -> T:
         return cls(**dict(zip(names, (*leaves, *fixed), strict=True)))
 
     jax.tree_util.register_pytree_node(cls, flatten, unflatten)

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks, limits, scope, text
-from jaxanneal._core.pytrees import Array
 from jaxanneal.models.categorical.discrete import Discrete
 from jaxanneal.models.enumeration import spreads, states_of, strides_of
 from jaxanneal.models.user_function import UserFunction
@@ -112,7 +111,7 @@ class RouteModel(Discrete):
         return replace(self.first, routes=routes)
 
     @scope.job
-    def energy(self, state: Values) -> Array:
+    def energy(self, state: Values) -> np.ndarray:
         states = self.check_states("state", state)
         if checks.is_traced(states) or "first" not in vars(self):
             return super().energy(states)
@@ -124,8 +123,6 @@ class RouteModel(Discrete):
         for row in np.flatnonzero(np.isnan(energies)):  # This raises if it fails too.
             energies[row] = -optimum(self.network(flat[row])).value
         return energies.reshape(states.shape[:-1])[()]
-
-    objective = energy
 
     def method_for(self, states: np.ndarray) -> Method:
         """The quickest method that finds the optimum of each of `states`."""

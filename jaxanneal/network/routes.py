@@ -123,7 +123,7 @@ def _infer_links(used: list, parameters: Collection[Values]) -> Labels:
     if not all_integers(used):
         return used
     for parameter in parameters:
-        if _is_iterable(parameter):
+        if isinstance(parameter, Collection) and _is_iterable(parameter):
             return range(len(parameter))
     return sorted(map(int, used))
 

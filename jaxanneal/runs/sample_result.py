@@ -209,4 +209,4 @@ def _jackknife(statistic: Callable[[np.ndarray], ArrayLike], chain_means: np.nda
         unit = np.abs(deviations).max(0)
         second, fourth = (((deviations / unit) ** power).mean(0) for power in (2, 4))
         error = estimators.from_central(np, len(folds), value, second, fourth, unit).mean_error
-    return Estimate(value[()], error[()])
+    return Estimate(value[()], np.asarray(error)[()])

@@ -68,7 +68,7 @@ def conditions(
     Up to 256 states each is proved or refuted. Beyond that it is proved where (3.1) suffices.
     """
     if isinstance(gamma, schedules.Logarithmic):
-        gamma = gamma.gamma
+        gamma = checks.number("gamma", gamma.gamma, 0)
     elif callable(gamma):
         raise TypeError(
             "only a logarithmic schedule can be decided: for any other, "

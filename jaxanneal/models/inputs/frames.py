@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Collection, Hashable
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from jaxanneal.models.inputs import columns
 if TYPE_CHECKING:
     from pandas import DataFrame, Index, Series
 
+T = TypeVar("T")
 _AXES = {"latitude": "lat", "longitude": "lon", "lng": "lon", "long": "lon"}
 
 
@@ -20,7 +21,7 @@ def is_frame(given: object) -> TypeGuard["DataFrame"]:
     return _is(given, "DataFrame")
 
 
-def rows_by_label(name: str, given: object, known: Collection[Hashable] = ()) -> object:
+def rows_by_label(name: str, given: T, known: Collection[Hashable] = ()) -> T | dict:
     """A labelled Series, or the rows of a labelled DataFrame, as a dict; anything else as it is.
 
     The labels 0, 1, … count too if they are the `known` ones, which may stand in another order.
