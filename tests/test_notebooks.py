@@ -64,7 +64,9 @@ def test_a_kernel_shows_each_figure_once_and_clears_the_progress_bar():
     figures = {
         "import sys, jaxanneal as ja\n"
         "from jaxanneal.driver import progress\n"
+        "from jaxanneal.runs import plan\n"
         "progress._QUIET_SECONDS = 0\n"
+        "plan.FIRST_CHUNK_UPDATES = 1  # a job of one chunk shows no bar\n"
         "result = ja.gamma_sweep(ja.lattice(2), [0.1], num_chains=32, num_steps=10, seed=0)\n"
         "assert 'rich.progress' in sys.modules and 'matplotlib.pyplot' not in sys.modules": 0,
         "for _ in range(2):\n    ja.plot_states([[1]])": 2,

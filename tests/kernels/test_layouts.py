@@ -1,10 +1,12 @@
 """Every layout of the Gibbs sweep is held to the same exact answers."""
 
+import jax
 import networkx as nx
 import numpy as np
 import pytest
 
 import jaxanneal as ja
+from jaxanneal.kernels.quadratic import dense_panels
 from jaxanneal.kernels.quadratic.colour_classes import ColourClasses
 from jaxanneal.kernels.quadratic.dense_panels import DensePanels, dense_matrices
 from jaxanneal.kernels.quadratic.flip_loop import FlipLoop
@@ -109,14 +111,17 @@ def hub_graph(weight):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "model",
+    ("model", "panel"),
     [
-        ja.ising(None, hub_graph(lambda rng: rng.integers(-9, 10))),
-        ja.qubo(hub_graph(lambda rng: 3 * rng.normal()), offset=-2.5),
+        (ja.ising(None, hub_graph(lambda rng: rng.integers(-9, 10))), dense_panels.PANEL),
+        # A CPU takes most of a minute to compile a whole panel of real weights.
+        (ja.qubo(hub_graph(lambda rng: 3 * rng.normal()), offset=-2.5), 8),
     ],
     ids=["integer spins", "real bits"],
 )
-def test_layouts_follow_one_path_and_count_its_energy_exactly(use, model):
+def test_layouts_follow_one_path_and_count_its_energy_exactly(use, model, panel, monkeypatch):
+    if jax.default_backend() == "cpu":
+        monkeypatch.setattr(dense_panels, "PANEL", panel)
     options = {"num_chains": 6, "num_steps": 1, "burn_in": 20, "seed": 3}
     paths = []
     for layout in LAYOUTS:

@@ -207,5 +207,6 @@ def annealed_cases():
 @pytest.mark.parametrize(("case", "values"), list(annealed_cases()))
 def test_every_annealed_case_fails_with_a_frozen_sweep(case, values, monkeypatch):
     monkeypatch.setattr(layouts, "QuickSweep", FrozenSweep)
-    with pytest.raises(AssertionError):
+    with pytest.raises(AssertionError) as failure:
         case(annealed, *values)
+    assert failure.traceback[-1].name == case.__name__  # its own check of the answer
