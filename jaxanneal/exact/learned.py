@@ -75,16 +75,12 @@ class LearnedSchedule(storage.Storable, Tabular):
         return figures.finish(figure, path)
 
     def _rows(self) -> list[tuple[str, str, str]]:
-        gamma, n0 = self.logarithmic_parameters
+        logarithmic = "γ = {:.4g}, n0 = {:.4g}".format(*self.logarithmic_parameters)
         ramp = "β from {:.4g} to {:.4g}".format
         return [
             ("learned", f"{self.value:.8g}", ramp(*self.betas[[0, -1]])),
             ("best geometric", f"{self.geometric_value:.8g}", ramp(*self.geometric_parameters)),
-            (
-                "best logarithmic",
-                f"{self.logarithmic_value:.8g}",
-                f"γ = {gamma:.4g}, n0 = {n0:.4g}",
-            ),
+            ("best logarithmic", f"{self.logarithmic_value:.8g}", logarithmic),
         ]
 
     def __repr__(self) -> str:

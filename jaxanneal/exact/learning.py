@@ -91,9 +91,8 @@ def best_schedule(
     start = initial_distributions(space, 1, initial_state, None)(np.zeros(1, int))
     floor = space.energies.min()
     heights = space.energies - floor
-    values = (
-        space.observe(observable).reshape(space.size, -1) if averages else np.empty((space.size, 0))
-    )
+    values = space.observe(observable) if averages else np.empty((space.size, 0))
+    values = values.reshape(space.size, -1)
     kept = (1 + values.shape[1]) * (space.size * num_steps + 2 * operations(space))
     checks.integer("the size of the gradient, about states × num_steps,", kept, 0, _MOST_KEPT)
     cost = {"energy": heights, "miss": (heights > 0) * 1.0, "error": 0 * heights}[objective]
@@ -101,9 +100,8 @@ def best_schedule(
     with jax.enable_x64():
         step, order = step_of(space)
         # The median is not swayed by a few huge penalties.
-        unit = (
-            1 / min(model.typical_change(), np.median(heights[heights > 0])) if heights.any() else 1
-        )
+        excited = heights[heights > 0]
+        unit = 1 / min(model.typical_change(), np.median(excited)) if excited.size else 1
         problem = Objective(step, start[order], cost[order], errors[order].T, np.float64(unit))
         descent = Descent(jax.device_put(problem), num_steps, iterations)
         interrupted = drive(descent, None, progress)
@@ -151,9 +149,8 @@ class Descent(Job):
         if not first:
             self.now = self.best[1], _optimizer().init(self.best[1])
         taken = min(steps, self.iterations - first)
-        carry = _descend(
-            self.problem, (*self.now, *self.best), stage, first, first + taken, self.iterations
-        )
+        carry = (*self.now, *self.best)
+        carry = _descend(self.problem, carry, stage, first, first + taken, self.iterations)
         self.now, self.best = carry[:2], jax.device_get(carry[2:])
         self.families = self.families if stage else self.best
         self.done += taken

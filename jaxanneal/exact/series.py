@@ -45,9 +45,8 @@ def partial_sums(
         betas = betas_by_gamma(0, lambda _, n: cooling(n), num_steps)(np.ones(1), steps)
         betas, transition = measures.check_beta(betas[:, 0]), step_of(space)
         for part in steps.reshape(count, block):
-            matrix = reduce(
-                np.matmul, (matrix_of(space, *transition, betas[n - 1], n) for n in part)
-            )
+            factors = (matrix_of(space, *transition, betas[n - 1], n) for n in part)
+            matrix = reduce(np.matmul, factors)
             contractions.append(measures.dobrushin(matrix))
             if space.has_energy:
                 invariant.append(measures.gibbs_measure(space.energies, betas[part[-1] - 1]))

@@ -15,8 +15,8 @@ from jaxanneal.models.base import Model
 from jaxanneal.models.enumeration import count_states, states_of
 from jaxanneal.results import figures
 from jaxanneal.results.curves import Curves
-from jaxanneal.theory.space import Space, is_affordable
-from jaxanneal.theory.ties import compare, merge_ties
+from jaxanneal.theory.constants import compare
+from jaxanneal.theory.space import Space, is_affordable, merge_ties
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,9 +87,8 @@ class Barriers(storage.Storable):
             raise ValueError("v is not known: the observable was not kept, or is too large")
         gammas = checks.number_list("gammas", gammas, 0)
         held = [gamma if compare(gamma * self.m, 1) < 0 else np.nan for gamma in gammas]
-        return np.minimum(
-            1 - np.multiply.outer(held, np.where(self.v > -np.inf, self.v, np.nan)), 2
-        )
+        v = np.where(self.v > -np.inf, self.v, np.nan)
+        return np.minimum(1 - np.multiply.outer(held, v), 2)
 
     def plot(self, path: storage.FilePath | None = None) -> "figures.Figure":
         """Draw the 60 deepest wells from floor to saddle, and save the figure if given a path."""
@@ -105,10 +104,8 @@ class Barriers(storage.Storable):
             axes.vlines(places[chosen], floors[chosen], tops[chosen], colour, label=label)
             axes.plot(places[chosen], floors[chosen], "o", color=colour)
         axes.plot(places[1:], tops[1:], "k_", markersize=10, label="saddle to an earlier well")
-        axes.set(
-            xlabel="wells, by their lowest energy", ylabel="energy above the minimum", xticks=[]
-        )
-        axes.set_xlim(-1, len(shown))
+        axes.set(xlabel="wells, by their lowest energy", ylabel="energy above the minimum")
+        axes.set(xticks=[], xlim=(-1, len(shown)))
         axes.set_title(f"{figures.literal(self.model)}: m = {self.m:.4g}", fontsize="medium")
         figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
         return figures.finish(figure, path)

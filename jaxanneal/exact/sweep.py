@@ -58,11 +58,9 @@ def gamma_sweep(
     values = space.observe(observable)
     with jax.enable_x64():
         betas = betas_by_gamma(n0, schedule, num_steps)
-        for name, size in (
-            ("gammas × record_at × the observable's size", len(n) * values[0].size),
-            ("gammas × states", space.size),
-        ):
-            checks.integer(name, len(gammas) * size, 0, limits.RECORDED_VALUES)
+        records, most = len(gammas) * len(n) * values[0].size, limits.RECORDED_VALUES
+        checks.integer("gammas × record_at × the observable's size", records, 0, most)
+        checks.integer("gammas × states", len(gammas) * space.size, 0, most)
         steps = np.unique(n)
         job = Recursion(space, values, gammas, steps, betas, start)
         interrupted = drive(job, None, progress)

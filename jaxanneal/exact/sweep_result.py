@@ -21,9 +21,7 @@ class ExactSweep(PlottedCurves):
     kind = "exact_sweep"
 
     expectation: np.ndarray  # E f(X_n)
-    distance: (
-        np.ndarray
-    )  # (γ, n): ‖distribution of X_n − π_∞‖; NaN for a chain given by its matrices
+    distance: np.ndarray  # (γ, n): ‖distribution of X_n − π_∞‖; NaN for a chain n ↦ P_n
     at_minimum: np.ndarray  # (γ, n): the chance that X_n is a global minimum; likewise
     law: np.ndarray | None  # (γ, n, state): of X_n; None if that is over 10^7 numbers
     final_law: np.ndarray  # (γ, state): of X_n at the last recorded step

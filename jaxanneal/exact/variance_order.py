@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxanneal.exact.wells import Wells
-from jaxanneal.theory.ties import merge_ties
+from jaxanneal.theory.space import merge_ties
 
 _CANCELLED = 1e-11  # a sum this small beside its terms is rounding
 _MOST_TERMS = 1024
@@ -59,12 +59,10 @@ def variance_orders(wells: Wells, values: np.ndarray) -> np.ndarray:
             if bounds[well] <= best or math.isnan(best):
                 break
             inside = states[starts[well] : stops[well]]
-            own = [
-                Series.of(heights[inside], x[inside], y[inside])
-                for x, y in ((f, sizes), (ones, ones))
-            ]
+            total = Series.of(heights[inside], f[inside], sizes[inside])
+            mass = Series.of(heights[inside], ones[inside], ones[inside])
             limit = (wells.saddles[well] - best) / 2
-            source = _first_difference((own[0], partition), (own[1], drift), limit)
+            source = _first_difference((total, partition), (mass, drift), limit)
             best = np.maximum(best, wells.saddles[well] - 2 * source)
         return float(best)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from jaxanneal.theory.space import Space
 
@@ -18,7 +19,9 @@ class Wells:
 
     heights: np.ndarray  # (state): U − min U
     well_of: np.ndarray  # (state)
+    slopes: np.ndarray  # (state): whether it is not a bottom
     bottoms: np.ndarray  # (well): a state
+    floors: np.ndarray  # (well): the height of that state
     saddles: np.ndarray  # (well): the height at which it spills; ∞ for the first
     spills_into: np.ndarray  # (well): the deepest well on the other side of that saddle
 
@@ -40,9 +43,8 @@ class Wells:
         for here, there in _moves(space, rank):
             crossing = well_of[here] != well_of[there]
             high, low = here[crossing], there[crossing]
-            forest = _lowest_saddles(
-                np.hstack([forest, [high, well_of[high], well_of[low]]]), count
-            )
+            forest = np.hstack([forest, [high, well_of[high], well_of[low]]])
+            forest = _lowest_saddles(forest, count)
 
         heights = energies - energies[by_rank[0]]
         saddles, spills_into = np.full(count, np.inf), np.zeros(count, np.int64)
@@ -58,17 +60,9 @@ class Wells:
             deeper, shallower = sorted(map(deepest, ends))
             root[shallower] = spills_into[shallower] = deeper
             saddles[shallower] = heights[by_rank[high]]
-        return Wells(heights, well_of[rank], by_rank[is_bottom], saddles, spills_into)
-
-    @property
-    def floors(self) -> np.ndarray:
-        """The height of each well's bottom."""
-        return self.heights[self.bottoms]
-
-    @property
-    def slopes(self) -> np.ndarray:
-        """Which states are not bottoms."""
-        return self.bottoms[self.well_of] != np.arange(len(self.heights))
+        bottoms, slopes = by_rank[is_bottom], ~is_bottom[rank]
+        floors = heights[bottoms]
+        return Wells(heights, well_of[rank], slopes, bottoms, floors, saddles, spills_into)
 
     def catchments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`(states, starts, stops)`: `states[starts[k]:stops[k]]` drain or spill into well k."""
@@ -103,12 +97,10 @@ def _moves(space: Space, rank: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndar
 
 def _lowest_saddles(edges: np.ndarray, count: int) -> np.ndarray:
     """A minimum spanning forest of the edges, each a column (rank of the saddle, well, well)."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import minimum_spanning_tree
-
     pairs, pair_of = np.unique(edges[1] * count + edges[2], return_inverse=True)
     lowest = np.full(len(pairs), np.iinfo(np.int64).max)
     np.minimum.at(lowest, pair_of, edges[0])
     ends = tuple(end.astype(np.int32) for end in np.divmod(pairs, count))
-    tree = minimum_spanning_tree(csr_array((lowest.astype(float), ends), (count, count))).tocoo()
+    graph = sparse.csr_array((lowest.astype(float), ends), (count, count))
+    tree = sparse.csgraph.minimum_spanning_tree(graph).tocoo()
     return np.array([tree.data, tree.row, tree.col], np.int64)

@@ -4,7 +4,6 @@ Nothing is known about a user's own function, so it is probed: is it separable, 
 right way, and at which load does a cost become infinite?
 """
 
-import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -12,10 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._core import functions
+from jaxanneal._core import fingerprints, functions
 from jaxanneal._core.pytrees import Array
 from jaxanneal.network.curves import COSTS, UTILITIES, Curve, Formula
-from jaxanneal.network.names import Names, can_use_float64, has_tracers
+from jaxanneal.network.names import Names, has_tracers
 
 _RULE_OF = {
     "weight": "finite and not negative",
@@ -33,7 +32,7 @@ class _OwnFormula:
 
     function: Formula
     is_scalar: bool
-    fingerprint: bytes = b""
+    fingerprint: str = ""
 
     def __call__(self, at: jax.Array, **parameters: jax.Array) -> jax.Array:
         return (jax.vmap(self.function) if self.is_scalar else self.function)(at, **parameters)
@@ -68,9 +67,8 @@ def bind_cost(cost: Curve, links: Names) -> tuple[Curve, Array]:
     """`cost` with an array for each parameter, and the load at which it becomes infinite."""
     cost = _bind(cost, links, "cost", other_family=UTILITIES)
     if cost.formula == "mm1":
-        links.refuse(
-            cost.parameters["coefficient"] == 0, "coefficient of {} must be positive, got 0"
-        )
+        is_free = cost.parameters["coefficient"] == 0
+        links.refuse(is_free, "coefficient of {} must be positive, got 0")
         return cost, cost.parameters["capacity"]
     if not callable(cost.formula):
         return cost, np.full(len(links), np.inf)
@@ -90,14 +88,12 @@ def _bind(curve: Curve, names: Names, what: str, other_family: dict) -> Curve:
     }
     if isinstance(curve.formula, str):
         return Curve(curve.formula, parameters)
-    if not can_use_float64():
+    if not functions.can_use_64_bits():
         raise TypeError(f"a network with its own {what} must be built outside jit, to be checked")
     function = curve.formula.function if isinstance(curve.formula, _OwnFormula) else curve.formula
     curve = Curve(_trace(function, parameters, len(names), what), parameters)
-    names.refuse(
-        _depends_on_others(curve, np.random.default_rng(0).random((8, len(names))) < 0.5),
-        f"the {what} of {{}} depends on other {names.noun}s",
-    )
+    is_coupled = _depends_on_others(curve, np.random.default_rng(0).random((8, len(names))) < 0.5)
+    names.refuse(is_coupled, f"the {what} of {{}} depends on other {names.noun}s")
     return curve
 
 
@@ -115,10 +111,7 @@ def _trace(function: Formula, parameters: dict[str, Array], count: int, what: st
             raise TypeError(
                 f"{what} closes over a traced value: pass it as a parameter of custom()"
             )
-        digest = hashlib.sha256(traced.program.digest.encode())
-        for constant in traced.constants:
-            digest.update(np.asarray(constant).tobytes())
-        return replace(formula, fingerprint=digest.digest())
+        return replace(formula, fingerprint=fingerprints.of_traced(traced))
 
     try:
         return trace(_OwnFormula(function, is_scalar=False))

@@ -1,6 +1,6 @@
 """The routes that each flow may take, and the best V of a choice among them."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -33,7 +33,7 @@ class _Candidate(NamedTuple):
 
 
 def parse_candidates(
-    candidates: Any, flows: Labels | None, links: Labels | None, link_parameters: Collection[Values]
+    candidates: Any, flows: Labels | None, links: Labels | None, link_parameters: dict[str, Values]
 ) -> tuple[np.ndarray, Names, Names]:
     """The positions of the links by (flow, candidate, hop), filled up with −1, and the names."""
     form = "must hold a list of routes for each flow"

@@ -53,11 +53,9 @@ class Curve:
         return self.is_built_in or callable(self.formula)
 
     def __call__(self, at: jax.Array) -> jax.Array:
-        formula = self.formula
         if not self.is_usable:
-            raise ValueError(f"a saved network cannot bring back its function {formula}")
-        if isinstance(formula, str):
-            formula = (UTILITIES | COSTS)[formula]
+            raise ValueError(f"a saved network cannot bring back its function {self.formula}")
+        formula = self.formula if callable(self.formula) else (UTILITIES | COSTS)[self.formula]
         return jnp.asarray(formula(at, **self.parameters), at.dtype)
 
     def total(self, at: jax.Array) -> jax.Array:

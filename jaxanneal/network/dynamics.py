@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 import jax
@@ -11,19 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxanneal._core import checks, scope
+from jaxanneal._core import checks, functions, scope
 from jaxanneal._core.pytrees import Array
 from jaxanneal.network.equation import prepare
 from jaxanneal.network.events import parse_events
 from jaxanneal.network.model import Network
-from jaxanneal.network.names import Values, can_use_float64, has_tracers, when_known
+from jaxanneal.network.names import Values, when_known
 from jaxanneal.network.optimize import check_network, check_tolerance
 from jaxanneal.network.problem import Problem
 from jaxanneal.network.trajectory import Trajectory
 
 MAX_RECORDED = 2**29  # numbers in a trajectory: 4 GiB
 _FEW_HOPS = 256  # With more, a value for each hop at every time would outgrow the result.
-
 
 _Record = tuple[jax.Array, ...]  # the rates, loads, prices, V and dV/dt
 
@@ -53,7 +51,7 @@ def simulate(
         max_steps: RuntimeError is raised if a stretch between events needs more.
     """
     check_network(network)
-    if not can_use_float64():
+    if not functions.can_use_64_bits():
         raise TypeError(
             "simulate needs float64, which it cannot switch on inside jit. It compiles itself, so "
             "call it outside jit, or enable jax_enable_x64"
@@ -69,7 +67,7 @@ def simulate(
     max_steps = checks.integer("max_steps", max_steps, 1, 2**31 - 1)
     batch = _batch_shape(start, gain, len(times) * (count + 2 * len(network.links)))
 
-    xp: ModuleType = jnp if has_tracers(start, gain, network.problem) else np
+    xp = checks.array_module(start, gain, network.problem)
     phases = events.phases(count, times[-1])
     recorded = np.split(times, np.searchsorted(times, events.changes(times[-1])))
     # Every phase has the same shapes, and so shares one compiled program.

@@ -71,8 +71,7 @@ def _reach(utility: Curve, effort: jax.Array) -> jax.Array:
     """About how far flows get from zero at no price, given gain × time: x = effort × U′(x)."""
 
     def bisect(rates: jax.Array, factor: jax.Array) -> tuple[jax.Array, None]:
-        return jnp.where(
-            rates < effort * utility.slope(rates), rates * factor, rates / factor
-        ), None
+        is_short = rates < effort * utility.slope(rates)
+        return jnp.where(is_short, rates * factor, rates / factor), None
 
     return jax.lax.scan(bisect, jnp.ones_like(effort), jnp.exp(64 * 0.5 ** jnp.arange(10)))[0]

@@ -56,18 +56,16 @@ def follow_central_path(
         scale = problem.scale(rates, routing.along(problem.prices(loads) + link_duals))
         ascent = gradient(rates, barrier)
         # The floor keeps the system regular where the best rates are not unique.
-        flow_terms = jnp.maximum(
-            flow_duals / rates - utility.curvature(rates), eps**0.5 * scale / rates
-        )
+        floor = eps**0.5 * scale / rates
+        flow_terms = jnp.maximum(flow_duals / rates - utility.curvature(rates), floor)
         link_terms = jnp.maximum(problem.cost.curvature(loads), 0) + link_duals / room
         accuracy = 0.01 * jnp.minimum((abs(ascent) / scale).max(), 1) * scale
         move = routing.solver(flow_terms, link_terms)(ascent, accuracy)
         room_move = jnp.where(has_barrier, -routing.loads(move), 0)
 
         # Slopes along the move stay accurate long after differences of V are lost to rounding.
-        allowed = -0.5 * ascent @ move - 100 * eps * abs(move) @ (
-            scale + routing.along(link_terms * loads)
-        )
+        rounding = 100 * eps * abs(move) @ (scale + routing.along(link_terms * loads))
+        allowed = -0.5 * ascent @ move - rounding
 
         def overshoots(trial: tuple) -> jax.Array:
             halvings, length = trial
@@ -93,14 +91,10 @@ def follow_central_path(
         stuck = jnp.isnan(state.rates).any() | (state.best.iterations >= last_step)
         return ~state.best.converged & ~stuck
 
-    first = _State(
-        start,
-        flow_weights / start,
-        link_weights / slack(loads),
-        jnp.ones((), capacity.dtype),
-        problem.judge(start, tolerance, jnp.int32(0)) if earlier is None else earlier,
-    )
-    last_step = first.best.iterations + _MAX_STEPS
+    best = problem.judge(start, tolerance, jnp.int32(0)) if earlier is None else earlier
+    last_step = best.iterations + _MAX_STEPS
+    duals = flow_weights / start, link_weights / slack(loads)
+    first = _State(start, *duals, jnp.ones((), capacity.dtype), best)
     return jax.lax.while_loop(unfinished, step, first).best
 
 

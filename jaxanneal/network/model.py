@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxanneal._core import scope, text
+from jaxanneal._core import functions, scope, text
 from jaxanneal._core.storage import Storable
 from jaxanneal.network import graphs
 from jaxanneal.network.binding import as_curve, bind_cost, bind_utility
 from jaxanneal.network.curves import Curve, Formula, log_utility, quadratic_cost
-from jaxanneal.network.names import Names, Values, can_use_float64
+from jaxanneal.network.names import Names, Values
 from jaxanneal.network.problem import Problem
 from jaxanneal.network.routes import parse_routes
 
@@ -47,11 +47,9 @@ class Network(Storable):
 
     def __post_init__(self) -> None:
         utility, cost = as_curve(self.utility, "utility"), as_curve(self.cost, "cost")
-        routing, flows, links = parse_routes(
-            self.routes, self.flows, self.links, cost.parameters.values()
-        )
+        routing, flows, links = parse_routes(self.routes, self.flows, self.links, cost.parameters)
         gain = flows.spread(self.gain, "gain", "finite and positive")
-        with jax.enable_x64(can_use_float64()):
+        with jax.enable_x64(functions.can_use_64_bits()):
             utility = bind_utility(utility, flows)
             cost, capacity = bind_cost(cost, links)
         vars(self).update(
@@ -83,11 +81,11 @@ class Network(Storable):
         `length` is an edge attribute; without it a path is as long as it has hops. A string in
         place of a cost parameter is an edge attribute too, as in `mm1_cost("capacity")`.
         """
-        links = graphs.edges_of(graph)
-        cost = graphs.with_attributes(cost, graph, links)
-        routing, flows = graphs.shortest_routes(graph, links, demands, length)
+        topology = graphs.Topology(graph)
+        cost = topology.with_attributes(cost)
+        routing, flows = topology.shortest_routes(demands, length)
         utility = log_utility() if utility is None else utility
-        return cls(routing, utility, cost, gain, flows=flows.labels, links=links.labels)
+        return cls(routing, utility, cost, gain, flows=flows.labels, links=topology.links.labels)
 
     def route(self, flow: Hashable) -> list[Hashable]:
         """The links of one flow."""

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxanneal._core import checks, text
+from jaxanneal._core import checks, functions, text
 from jaxanneal._core.pytrees import Array, PyTree
 from jaxanneal.models.inputs import frames
 
@@ -27,11 +27,6 @@ RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 def has_tracers(*values: PyTree) -> bool:
     return any(map(checks.is_traced, jax.tree.leaves(values)))
-
-
-def can_use_float64() -> bool:
-    """False inside a 32-bit `jit`, which is lowered after any scope of ours has closed."""
-    return jax.enable_x64.value or not checks.is_traced(jax.numpy.negative(0))
 
 
 def when_known(check: Callable[[np.ndarray], None], values: PyTree) -> None:
@@ -75,12 +70,9 @@ class Names:
 
     def listed(self, labels: Hashable | Labels) -> tuple:
         """One name, or several."""
-        if isinstance(labels, str) or not np.iterable(labels):
-            return (labels,)
         # A tuple such as (source, target) may itself be a name.
-        return (
-            (labels,) if isinstance(labels, tuple) and labels in self.positions else tuple(labels)
-        )
+        is_one = isinstance(labels, str) or (isinstance(labels, tuple) and labels in self.positions)
+        return tuple(labels) if np.iterable(labels) and not is_one else (labels,)
 
     def refuse(self, bad: Array, problem: str) -> None:
         """Raise for the first one that is `bad`, in any member of a batch."""
@@ -94,7 +86,7 @@ class Names:
     def spread(self, given: Values, what: str, rule: str, *, batched: bool = False) -> Array:
         """One float64 each, from one number, a sequence or a dict; `rule` is a key of `RULES`."""
         given, count = self._in_order(given, what), len(self)
-        with jax.enable_x64(can_use_float64()):
+        with jax.enable_x64(functions.can_use_64_bits()):
             values = _array(given, what)
             values = values + np.zeros(count) if values.ndim == 0 else values
         if values.shape[-1] != count or (values.ndim > 1 and not batched):
@@ -114,13 +106,10 @@ class Names:
         when_known(check, values)
         return values
 
-    def table(
-        self, columns: Mapping[str, np.ndarray | Sequence[str]], most: int = MOST_ROWS
-    ) -> str:
+    def table(self, columns: Mapping[str, np.ndarray | Sequence], most: int = MOST_ROWS) -> str:
         """A row for each of the first few."""
-        cells = (
-            [x if isinstance(x, str) else f"{x:.7g}" for x in c[:most]] for c in columns.values()
-        )
+        shown = (column[:most] for column in columns.values())
+        cells = ([x if isinstance(x, str) else f"{x:.7g}" for x in column] for column in shown)
         rows = zip(self.labels[:most], *cells, strict=True)
         more = f"\nand {len(self) - most:,} more" * (len(self) > most)
         return text.table([self.noun, *columns], rows) + more
@@ -128,9 +117,8 @@ class Names:
     def _in_order(self, given: Any, what: str) -> Any:
         if frames.is_frame(given):  # a batch, with a column for each
             columns = frames.rows_by_label(what, given.T, self.labels)
-            return (
-                np.transpose(self._in_order(columns, what)) if isinstance(columns, dict) else given
-            )
+            has_names = isinstance(columns, dict)
+            return np.transpose(self._in_order(columns, what)) if has_names else given
         given = frames.rows_by_label(what, given, self.labels)
         if not isinstance(given, Mapping):
             return frames.check_unlabelled(what, given)

@@ -36,14 +36,10 @@ class Optimum(storage.Storable):
 
     def summary(self, most_flows: int = MOST_ROWS, **more: Sequence[str]) -> str:
         """What it prints, with `more` columns in the table of the flows."""
-        return "\n\n".join(
-            [
-                f"{self.network}\nV = {self.value:.10g}, with a relative KKT residual of "
-                f"{self.kkt_residual:.1e}",
-                self.network.flow_names.table({"rate": self.rates, **more}, most_flows),
-                self.network.link_names.table({"load": self.loads, "price": self.prices}),
-            ]
-        )
+        value = f"V = {self.value:.10g}, with a relative KKT residual of {self.kkt_residual:.1e}"
+        flows = self.network.flow_names.table({"rate": self.rates, **more}, most_flows)
+        links = self.network.link_names.table({"load": self.loads, "price": self.prices})
+        return f"{self.network}\n{value}\n\n{flows}\n\n{links}"
 
 
 @scope.job

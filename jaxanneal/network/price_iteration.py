@@ -6,6 +6,7 @@ z. In logarithms this is a well-conditioned descent on the dual: with log utilit
 costs its condition number is at most 2, on any topology.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -17,6 +18,7 @@ from jaxanneal.network.problem import Problem, Solution
 
 _MAX_STEPS = 300
 _MAX_MOMENTUM = 0.7
+_nesterov = partial(optax.sgd, 1.0, nesterov=True)  # takes the momentum
 
 
 class _State(NamedTuple):
@@ -52,9 +54,8 @@ def iterate_prices(problem: Problem, tolerance: float) -> Solution:
 
         # 1 + response bounds the condition number, which sets the best momentum.
         root = jnp.sqrt(1 + jnp.where(matters, response, 0))
-        update, momentum = _nesterov(jnp.minimum((root - 1) / (root + 1), _MAX_MOMENTUM)).update(
-            slope, state.momentum
-        )
+        optimizer = _nesterov(jnp.minimum((root - 1) / (root + 1), _MAX_MOMENTUM))
+        update, momentum = optimizer.update(slope, state.momentum)
         position = jnp.asarray(optax.apply_updates(state.position, update))
         return _State(state.steps + 1, position, momentum, rates, gap)
 
@@ -66,7 +67,3 @@ def iterate_prices(problem: Problem, tolerance: float) -> Solution:
     start = _State(jnp.int32(0), position, _nesterov(0).init(position), rates, gap)
     end = jax.lax.while_loop(unfinished, step, start)
     return problem.judge(end.rates, tolerance, end.steps)
-
-
-def _nesterov(momentum: jax.Array | float) -> optax.GradientTransformation:
-    return optax.sgd(1.0, momentum=momentum, nesterov=True)

@@ -79,11 +79,10 @@ class Problem:
         # Close to a capacity, the last bit of a load moves its price by more than the tolerance.
         eps = jnp.finfo(rates.dtype).eps
         sensitivity = jnp.nan_to_num(loads * self.cost.curvature(loads) / abs(self.prices(loads)))
-        rounding = jnp.minimum(
-            8 * eps * self.routing.along(jnp.minimum(sensitivity, 1 / eps)), eps**0.25
-        )
+        rounding = 8 * eps * self.routing.along(jnp.minimum(sensitivity, 1 / eps))
+        allowed = jnp.maximum(tolerance, jnp.minimum(rounding, eps**0.25))
         value = self.value(rates)
-        converged = (imbalance <= jnp.maximum(tolerance, rounding)).all() & jnp.isfinite(value)
+        converged = (imbalance <= allowed).all() & jnp.isfinite(value)
         prices = self.exact_prices(loads)
         return Solution(rates, loads, prices, value, imbalance.max(), converged, iterations)
 

@@ -108,9 +108,8 @@ def _step(dynamics: Dynamics, start: jax.Array, duration: jax.Array) -> tuple:
     inertia = 1 / (duration * gain)
     # Where U′ is singular, a step must stay near enough to its start for the linearisation to hold.
     resolution = jnp.where(floor > 0, jnp.minimum(resolution, 1e-4 * start), resolution)
-    flow_terms = inertia / _GAMMA + jnp.maximum(
-        -problem.utility.curvature(jnp.maximum(start, resolution)), 0
-    )
+    concavity = -problem.utility.curvature(jnp.maximum(start, resolution))
+    flow_terms = inertia / _GAMMA + jnp.maximum(concavity, 0)
     loads = routing.loads(start)
     link_terms = jnp.maximum(dynamics.prices(loads)[1], 0)
     # A flow that woke for a slope within the error of the rates would chatter on its floor.
@@ -133,9 +132,8 @@ def _step(dynamics: Dynamics, start: jax.Array, duration: jax.Array) -> tuple:
 
     # The embedded estimate is blind to a flow that should have left the floor, or stopped on it.
     keenest = jnp.maximum(gradient, dynamics.gradient(middle))
-    overslept = (
-        jnp.where(rests, keenest, jnp.where(end <= floor, gradient, 0)) - doubt
-    ) / flow_terms
+    pull = jnp.where(rests, keenest, jnp.where(end <= floor, gradient, 0))
+    overslept = (pull - doubt) / flow_terms
     tunnelled = jnp.where(end > floor, floor - middle, 0)
     error = jnp.maximum(abs(stages[-1]), jnp.maximum(overslept, tunnelled))
     error /= resolution + tolerance * jnp.maximum(start, end)
@@ -176,6 +174,7 @@ def integrate(
         remaining = jnp.maximum(times - state.elapsed, 0)
         speed = dynamics.gain * abs(dynamics.gradient(state.rates))
         first_step = (0.01 * (state.rates + dynamics.resolution) / speed).min()
+        records_and_end = [diffrax.SubSaveAt(ts=remaining), diffrax.SubSaveAt(t1=True)]
         solution = diffrax.diffeqsolve(
             diffrax.ODETerm(lambda _, rates, dynamics: dynamics.gain * dynamics.gradient(rates)),
             Rodas(),
@@ -184,9 +183,7 @@ def integrate(
             dt0=jnp.minimum(first_step, remaining[-1]),
             y0=state.rates,
             args=dynamics,
-            saveat=diffrax.SaveAt(
-                subs=[diffrax.SubSaveAt(ts=remaining), diffrax.SubSaveAt(t1=True)]
-            ),
+            saveat=diffrax.SaveAt(subs=records_and_end),
             stepsize_controller=diffrax.PIDController(rtol=0.0, atol=1.0, norm=_error_norm),
             adjoint=diffrax.ForwardMode(),
             max_steps=max_steps,
@@ -203,8 +200,6 @@ def integrate(
 
     zero, recorded = jnp.zeros(()), jnp.zeros((len(times), len(start)))
     state = _Progress(zero, jnp.maximum(start, dynamics.floor), recorded, zero, zero > 0)
-    state = jax.lax.while_loop(
-        lambda state: ~state.finished & (state.steps < max_steps), run, state
-    )
+    state = jax.lax.while_loop(lambda now: ~now.finished & (now.steps < max_steps), run, state)
     rates = jnp.where(times[:, None] == 0, start, jnp.maximum(state.recorded, dynamics.floor))
     return rates, state.finished

@@ -141,16 +141,14 @@ class _Agents(Discrete):
 
     def with_function(self) -> "_Agents":
         """With an energy for chains, which shun a choice whose optimum they do not find."""
-        model = self.model
+        model, problem = self.model, self.model.first.problem
         probes = np.random.default_rng(0).integers(0, model.sizes, (64, model.num_sites), np.int32)
         method, energies = model.method_for(probes), model.energy(probes)
         penalty = np.array([energies.max() + np.ptp(energies)])
 
         def energy(state: jax.Array) -> jax.Array:
             choice = jnp.zeros(model.num_sites, state.dtype).at[self.flows].set(state)
-            found = least_energy(
-                model.first.problem, model.hops, choice, _TOLERANCE[method], method
-            )
+            found = least_energy(problem, model.hops, choice, _TOLERANCE[method], method)
             return jnp.where(jnp.isnan(found), jnp.asarray(penalty)[0], found)
 
         return replace(self, function=UserFunction.of("energy", energy, self.state_like())[0])

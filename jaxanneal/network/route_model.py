@@ -60,7 +60,7 @@ class RouteModel(Discrete):
     first: Network = field(init=False)  # with every flow on its first candidate
 
     def __post_init__(self) -> None:
-        parameters = as_curve(self.cost, "cost").parameters.values()
+        parameters = as_curve(self.cost, "cost").parameters
         hops, flows, links = parse_candidates(self.candidates, self.flows, self.links, parameters)
         candidates = [
             [[links.labels[link] for link in route if link >= 0] for route in own if route[0] >= 0]
@@ -93,11 +93,11 @@ class RouteModel(Discrete):
         length: str | None = None,
     ) -> "RouteModel":
         """Like `Network.from_graph`, with the `k` shortest loop-free paths as candidates."""
-        k, links = checks.integer("k", k, 1, 1000), graphs.edges_of(graph)
-        cost = graphs.with_attributes(cost, graph, links)
-        candidates = graphs.candidate_routes(graph, links, demands, length, k)
+        k, topology = checks.integer("k", k, 1, 1000), graphs.Topology(graph)
+        cost = topology.with_attributes(cost)
+        candidates = topology.candidates(demands, length, k)
         utility = log_utility() if utility is None else utility
-        return cls(candidates, utility, cost, gain, links=links.labels)  # type: ignore[arg-type]
+        return cls(candidates, utility, cost, gain, links=topology.links.labels)  # type: ignore[arg-type]
 
     @property
     def labels(self) -> Sequence[Hashable]:  # type: ignore[override]
@@ -146,15 +146,15 @@ class RouteModel(Discrete):
         """The utilities and costs, once it is known that no choice lets V grow for ever."""
         with jax.ensure_compile_time_eval(), jax.enable_x64():
             for number in range(self.most_values):
-                problem = _routed(self.first.problem, self.hops, np.minimum(number, self.sizes - 1))
+                choice = np.minimum(number, self.sizes - 1)
+                problem = jax.jit(routed)(self.first.problem, self.hops, choice)
                 check_bounded(problem, self.first.flow_names, f"its candidate {number}")
         return self.first.problem
 
     @property
     def _methods(self) -> tuple[Method, ...]:
-        return (
-            ("prices", "interior point") if has_demand(self.first.problem) else ("interior point",)
-        )
+        problem = self.first.problem
+        return ("prices", "interior point") if has_demand(problem) else ("interior point",)
 
     @cached_property
     def _table(self) -> np.ndarray | None:
@@ -178,6 +178,3 @@ class RouteModel(Discrete):
         if "first" not in vars(self):
             return super().__repr__()
         return f"{self.first}, {text.count(int(self.sizes.sum()), 'candidate route')}"
-
-
-_routed = jax.jit(routed)

@@ -15,7 +15,7 @@ from jaxanneal.network.routing import Routing
 
 
 def parse_routes(
-    routes: Any, flows: Labels | None, links: Labels | None, link_parameters: Collection[Values]
+    routes: Any, flows: Labels | None, links: Labels | None, link_parameters: dict[str, Values]
 ) -> tuple[Routing, Names, Names]:
     """Where `links` is None, the cost's `link_parameters` may tell which links there are."""
     if isinstance(routes, Routing):
@@ -52,21 +52,15 @@ def parse_routes(
             "for several candidate routes of a flow, use RouteModel"
         ) from None
     link_names = distinct("link", _infer_links(used, link_parameters) if links is None else links)
-
-    def flow_of(hop: int) -> str:
-        return flow_names[int(np.searchsorted(starts, hop, side="right")) - 1]
-
     for label in used:
         if label != label or label not in link_names.positions:
+            owner = flow_names[next(i for i, route in enumerate(routes) if label in route)]
             known = f"the links are {link_names.labels!r:.80}"
-            raise ValueError(
-                f"the route of {flow_of(hops.index(label))} has the unknown link {label!r}: {known}"
-            )
+            raise ValueError(f"the route of {owner} has the unknown link {label!r}: {known}")
     columns = np.fromiter(map(link_names.positions.__getitem__, hops), np.int32, len(hops))
     shape = len(flow_names), len(link_names)
-    routing = _routing(
-        scipy.sparse.csr_array((np.ones(len(hops)), columns, starts), shape), flow_names, link_names
-    )
+    matrix = scipy.sparse.csr_array((np.ones(len(hops)), columns, starts), shape)
+    routing = _routing(matrix, flow_names, link_names)
     pairs = np.sort(routing.flow.astype(np.int64) * shape[1] + routing.link)
     if (repeats := pairs[1:][np.diff(pairs) == 0]).size:
         flow, link = divmod(repeats[0], shape[1])
@@ -112,11 +106,11 @@ def _counted_names(noun: str, labels: Labels | None, count: int) -> Names:
     return names
 
 
-def _infer_links(used: list, parameters: Collection[Values]) -> Labels:
+def _infer_links(used: list, given: dict[str, Values]) -> Labels:
     def all_integers(labels: Collection) -> bool:
         return all(isinstance(label, Integral) for label in labels)
 
-    parameters = [frames.rows_by_label("a parameter of the cost", given) for given in parameters]
+    parameters = [frames.rows_by_label("a parameter of the cost", x) for x in given.values()]
     for parameter in parameters:
         if isinstance(parameter, Mapping):
             return sorted(parameter) if all_integers(parameter) else list(parameter)

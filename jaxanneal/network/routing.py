@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,6 +14,7 @@ Solve = Callable[[jax.Array, jax.Array], jax.Array]
 
 _MAX_DENSE_ENTRIES = 2**15
 _MAX_GRADIENT_STEPS = 5000
+_product = partial(jnp.matmul, precision="highest")
 
 
 @pytree
@@ -42,14 +44,11 @@ class Routing:
 
     def fastest(self) -> "Routing":
         """The same matrix, held dense if it is small. Call it once, outside any loop."""
-        if self.num_flows * self.num_links > _MAX_DENSE_ENTRIES:
+        num_flows, num_links = self.num_flows, self.num_links
+        if num_flows * num_links > _MAX_DENSE_ENTRIES:
             return self
-        matrix = (
-            jnp.zeros((self.num_links, self.num_flows)).at[self.link, self.flow].add(self.share)
-        )
-        return DenseRouting(
-            self.flow, self.link, self.share, self.num_flows, self.num_links, matrix
-        )
+        matrix = jnp.zeros((num_links, num_flows)).at[self.link, self.flow].add(self.share)
+        return DenseRouting(self.flow, self.link, self.share, num_flows, num_links, matrix)
 
     def solver(self, flow_terms: jax.Array, link_terms: jax.Array) -> Solve:
         """`solve(b, tolerance)` for (diag(flow_terms) + Aᵀ diag(link_terms) A) u = b.
@@ -119,7 +118,3 @@ class DenseRouting(Routing):
             return ease * (b - self.along(_product(_product(half, self.loads(ease * b)), half)))
 
         return solve
-
-
-def _product(left: jax.Array, right: jax.Array) -> jax.Array:
-    return jnp.matmul(left, right, precision="highest")

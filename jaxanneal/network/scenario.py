@@ -154,9 +154,8 @@ def _candidates(entry: dict, flow: str) -> list[list[str]]:
         raise ValueError(f"flow {flow!r} has both route and routes")
     routes = entry["routes"]
     if not isinstance(routes, list) or not all(isinstance(route, list) for route in routes):
-        raise ValueError(
-            f"routes of flow {flow!r} must be a list of link lists; got {checks.describe(routes)}"
-        )
+        found = checks.describe(routes)
+        raise ValueError(f"routes of flow {flow!r} must be a list of link lists; got {found}")
     return [_route(route, flow) for route in routes]
 
 
@@ -169,9 +168,8 @@ def _route(links: object, flow: str) -> list[str]:
 
 def _table(value: object, what: str) -> dict:
     if not isinstance(value, dict):
-        raise ValueError(
-            f"{what} must be a table of names and values, got {checks.describe(value)}"
-        )
+        found = checks.describe(value)
+        raise ValueError(f"{what} must be a table of names and values, got {found}")
     return value
 
 

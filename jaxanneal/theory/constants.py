@@ -48,3 +48,8 @@ def check_gammas(gammas: ArrayLike | None, model: Model, laws: Constants) -> np.
         warmest = max(min(0.05 / cost, 0.5 / laws.delta), 1.5 * laws.gamma0)
         usual = [laws.gamma0 / 4, laws.gamma0 * 3 / 4, *np.geomspace(warmest, coldest, 6)]
     return np.array([float(f"{gamma:.2g}") for gamma in usual])
+
+
+def compare(value: float, threshold: float) -> int:
+    """−1, 0 or 1 as `value` is below, at or above `threshold`, rounding apart."""
+    return 0 if math.isclose(value, threshold, rel_tol=1e-12) else 1 if value > threshold else -1

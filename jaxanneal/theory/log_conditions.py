@@ -11,9 +11,8 @@ from jaxanneal._core import checks, text
 from jaxanneal._core.storage import Storable
 from jaxanneal.models.base import Model
 from jaxanneal.models.enumeration import count_states, states_of
-from jaxanneal.theory.constants import constants
+from jaxanneal.theory.constants import compare, constants
 from jaxanneal.theory.space import Space
-from jaxanneal.theory.ties import compare
 
 _MOST_STATES = 256  # for the true order of 1 − c(P_β), which takes states³ operations
 
@@ -51,13 +50,10 @@ class Conditions(Storable):
         rows = [(label, *STATEMENTS[label], words[ok]) for label, ok in self.holds.items()]
         order = "has order" if self.rate_is_exact else "is, by the bound (3.1), at least of order"
         blocks = f", in blocks of {self.block:,} steps" if self.block > 1 else ""
-        return "\n".join(
-            [
-                f"γ = {self.gamma:g}: 1 − c_n {order} n^(−{self.gamma * self.rate:.6g}){blocks}",
-                text.table(["condition", "statement", "gives", "verdict"], rows),
-                "The conditions are sufficient: a law may hold without its condition.",
-            ]
-        )
+        head = f"γ = {self.gamma:g}: 1 − c_n {order} n^(−{self.gamma * self.rate:.6g}){blocks}"
+        table = text.table(["condition", "statement", "gives", "verdict"], rows)
+        caution = "The conditions are sufficient: a law may hold without its condition."
+        return f"{head}\n{table}\n{caution}"
 
 
 def conditions(

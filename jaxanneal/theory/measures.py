@@ -1,18 +1,14 @@
 """Distances between distributions, Gibbs measures, and the bounds that Gantert's proofs rest on."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
+from scipy.sparse import sparray
 
 from jaxanneal._core import checks
 from jaxanneal.models.base import Model
 from jaxanneal.theory.constants import constants
-from jaxanneal.theory.space import MOST_MATRIX_STATES, Space
-from jaxanneal.theory.ties import merge_ties
-
-if TYPE_CHECKING:
-    from scipy.sparse import sparray
+from jaxanneal.theory.space import MOST_MATRIX_STATES, Space, merge_ties
 
 
 def check_distributions(name: str, value: ArrayLike) -> np.ndarray:
@@ -26,7 +22,7 @@ def check_distributions(name: str, value: ArrayLike) -> np.ndarray:
     return array
 
 
-def check_matrix(value: "ArrayLike | sparray") -> np.ndarray:
+def check_matrix(value: ArrayLike | sparray) -> np.ndarray:
     """A dense stochastic matrix, from a dense or a sparse one."""
     shape = np.shape(value)
     if len(shape) != 2 or shape[0] != shape[1]:
@@ -43,19 +39,16 @@ def total_variation(mu: ArrayLike, nu: ArrayLike) -> np.ndarray | float:
     return np.minimum(np.abs(mu - nu).sum(-1) / 2, 1)
 
 
-def dobrushin(matrix: "ArrayLike | sparray") -> float:
+def dobrushin(matrix: ArrayLike | sparray) -> float:
     """c(P): the largest total variation distance between two rows of a stochastic matrix."""
-    from scipy.spatial.distance import pdist
+    distances = scipy.spatial.distance.pdist(check_matrix(matrix), "cityblock")
+    return min(float(distances.max(initial=0)) / 2, 1.0)
 
-    return min(float(pdist(check_matrix(matrix), "cityblock").max(initial=0)) / 2, 1.0)
 
-
-def stationary_law(matrix: "ArrayLike | sparray") -> np.ndarray:
+def stationary_law(matrix: ArrayLike | sparray) -> np.ndarray:
     """The π with πP = π, or a `ValueError` if there are several."""
-    from scipy.sparse.csgraph import connected_components
-
     matrix = check_matrix(matrix)
-    count, classes = connected_components(matrix > 0, connection="strong")
+    count, classes = scipy.sparse.csgraph.connected_components(matrix > 0, connection="strong")
     leaks = ((matrix > 0) & (classes[:, None] != classes)).any(1)
     closed = np.setdiff1d(np.arange(count), classes[leaks])
     if len(closed) > 1:

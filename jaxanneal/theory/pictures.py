@@ -49,9 +49,8 @@ def plot_states(
 
     width = min(3.0, 12 / columns)
     height = width * np.clip(max(p.shape[0] / p.shape[1] for p in pictures), 0.2, 2)
-    figure = figures.new_figure(
-        width * columns + 0.7 * has_bar, (height + 0.3 * any(titles)) * rows
-    )
+    height += 0.3 * any(titles)
+    figure = figures.new_figure(width * columns + 0.7 * has_bar, height * rows)
     for place, (title, picture) in enumerate(zip(titles, pictures, strict=True), 1):
         axes = figure.add_subplot(rows, columns, place, xticks=[], yticks=[])
         # Smoothing would invent values, but sites smaller than a pixel need it.
@@ -103,9 +102,8 @@ def plot_gibbs(
     measures, places = gibbs_measure(energies, betas), np.arange(len(energies))
 
     figure = figures.new_figure(7.5, 2.2 + 0.85 * len(betas))
-    top, *panels = figure.subplots(
-        1 + len(betas), sharex=True, height_ratios=[2, *[1] * len(betas)]
-    )
+    heights = [2, *[1] * len(betas)]
+    top, *panels = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     top.plot(places, energies, ".-", color="0.2", lw=1)
     top.set_ylabel("energy")
     colours = matplotlib.colormaps["coolwarm"]([0.95, 0.05])

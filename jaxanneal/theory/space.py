@@ -17,18 +17,35 @@ from jaxanneal.models.base import Model, ProductModel, check_model
 from jaxanneal.models.enumeration import count_states, states_of
 from jaxanneal.models.finite.landscape import Landscape
 from jaxanneal.models.user_function import OVERFLOW_ADVICE
-from jaxanneal.theory.ties import merge_ties
 
 MOST_STATES = 2**22  # of a distribution, which is one vector
 MOST_MATRIX_STATES = 2**12  # of a dense matrix
 MOST_TABLE_VALUES = 2**27  # states × the size of the observable
 _AFFORDABLE_STATES = 2**16  # that a table or a plot may list without being asked
 _BATCH_VALUES = 2**20
+_EPS = np.finfo(np.float64).eps
 
 
 def is_affordable(shape: tuple[float, ...]) -> bool:
     """Whether a table of f, shaped (state, *observable), is small enough to analyse unasked."""
     return shape[0] <= _AFFORDABLE_STATES and math.prod(shape[1:]) <= min(2**20 / shape[0], 256)
+
+
+def merge_ties(values: np.ndarray, tolerance: float | None = None) -> np.ndarray:
+    """`values`, with each run of nearly equal ones replaced by its least.
+
+    The sharp constants jump when a tie breaks, so rounding must not break one. By default two
+    values tie if they differ by no more than the rounding of a sum as large as their range.
+    """
+    levels, level_of = np.unique(values, return_inverse=True)
+    size = np.abs(levels[1:])
+    allowed = tolerance
+    if allowed is None:
+        # The cap keeps a penalty of 1e30 on some states from flattening all the others.
+        cancellation = np.minimum(32 * _EPS * np.ptp(levels), 1e-9 * np.maximum(size, 1))
+        allowed = cancellation + 2 * _EPS * size
+    starts = np.append(True, np.diff(levels) > allowed)
+    return levels[starts][np.cumsum(starts) - 1][level_of].reshape(np.shape(values))
 
 
 class Table:
@@ -130,9 +147,8 @@ class Space:
         at_once = min(max(_BATCH_VALUES // width, 1), self.size)
         # The last batch overlaps the one before, so that all have one shape.
         for first in (*range(0, self.size - at_once, at_once), self.size - at_once):
-            table[first : first + at_once] = function(
-                states_of(self.model, first + np.arange(at_once))
-            )
+            states = states_of(self.model, first + np.arange(at_once))
+            table[first : first + at_once] = function(states)
         if (wrong := ~np.isfinite(table).reshape(self.size, -1).all(1)).any():
             state = states_of(self.model, np.flatnonzero(wrong)[:1])[0]
             raise ValueError(

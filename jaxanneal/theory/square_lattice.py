@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks
@@ -46,12 +47,10 @@ def _on_torus(rows: int, columns: int, beta: float) -> float:
 
 def onsager_energy(beta: ArrayLike) -> np.ndarray | float:
     """The mean energy per site of the infinite lattice (Onsager 1944)."""
-    from scipy.special import ellipkm1
-
     beta = check_beta(beta)
     tanh = np.tanh(2 * np.clip(beta, _HOT, _FROZEN))
     off_critical = 2 * tanh**2 - 1
-    elliptic = ellipkm1(np.maximum(off_critical**2, 1e-300))
+    elliptic = scipy.special.ellipkm1(np.maximum(off_critical**2, 1e-300))
     return -(1 + 2 / np.pi * off_critical * elliptic) / tanh * np.minimum(beta, _HOT) / _HOT
 
 
