@@ -86,10 +86,8 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
         if seed is None:  # scripts written for D-Wave's class rely on `numpy.random.seed`
             seed = int(np.random.random() * 2**53)  # noqa: NPY002
         seed = checks.seed(seed)
-        if interrupt_function and not callable(interrupt_function):
-            raise TypeError(
-                f"interrupt_function must be callable, got {checks.describe(interrupt_function)}"
-            )
+        if interrupt_function:
+            checks.function("interrupt_function", interrupt_function)
         rule = str(proposal_acceptance_criteria).capitalize()
         checks.choice("proposal_acceptance_criteria", rule, ("Metropolis", "Gibbs"))
         check_bqm(bqm)
@@ -218,9 +216,8 @@ def _keywords(sample: Callable[..., dimod.SampleSet]) -> list[str]:
 
 def _range_of(model: Quadratic) -> list[float]:
     if (betas := default_range(model)) is None:
-        warnings.warn(
-            "All bqm biases are zero, so beta_range is arbitrarily [0.1, 1]", stacklevel=3
-        )
+        message = "All bqm biases are zero, so beta_range is arbitrarily [0.1, 1]"
+        warnings.warn(message, stacklevel=3)
     return betas or [0.1, 1]
 
 

@@ -51,12 +51,8 @@ def _commands(
         jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
         jax.distributed.initialize(*by_hand, cluster_detection_method=coordinator and "deactivate")
         hosts.greatest_over_hosts()  # they must first meet within seconds of one another
-        sys.stdout = open(  # noqa: SIM115
-            result if hosts.is_first() else os.devnull,
-            "w",
-            encoding=sys.stdout.encoding,
-            errors=sys.stdout.errors,
-        )
+        output, old = result if hosts.is_first() else os.devnull, sys.stdout
+        sys.stdout = open(output, "w", encoding=old.encoding, errors=old.errors)  # noqa: SIM115
         context.obj.enter_context(hosts.together())
 
 

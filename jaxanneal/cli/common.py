@@ -7,7 +7,7 @@ import math
 import os
 import signal
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,6 +22,9 @@ Out = Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Save the res
 Plot = Annotated[
     Path | None, typer.Option(metavar="FILE.png", help="Save a figure (png, pdf, svg).")
 ]
+Csv = Annotated[
+    Path | None, typer.Option(metavar="FILE.csv", help="Save every γ and n as a table.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 CheckpointPath = Annotated[
     Path | None,
@@ -33,22 +36,15 @@ def count_option(help: str, minimum: int = 1) -> typer.models.OptionInfo:
     """An option for a whole number, which may be written as 1e6."""
 
     def parse(given: str) -> int:
-        try:
+        with suppress(ValueError):
             if (value := float(given)) % 1 == 0 and value >= minimum:
                 return int(value)
-        except ValueError:
-            pass
         raise typer.BadParameter(f"must be a whole number, at least {minimum}, got {given!r}")
 
     return typer.Option(parser=parse, metavar="N", help=help)
 
 
-def prepare(
-    *inputs: Path | str | None,
-    out: Path | None = None,
-    plot: Path | None = None,
-    csv: Path | None = None,
-) -> None:
+def prepare(*inputs: Path | str | None, out: Out, plot: Plot, csv: Csv = None) -> None:
     """Check, before the run, that the outputs can be written and would replace none of `inputs`."""
     from jaxanneal._core import storage
     from jaxanneal.driver import hosts
@@ -78,12 +74,7 @@ def _same_file(first: Path | str, second: Path | str) -> bool:
 
 
 def report(
-    result: Any,
-    as_json: bool,
-    out: Path | None = None,
-    plot: Path | None = None,
-    csv: Path | None = None,
-    **extra: object,
+    result: Any, as_json: Json, out: Out = None, plot: Plot = None, csv: Csv = None, **extra: object
 ) -> None:
     """Save and print `result`, then draw it. `extra` adds fields to the JSON."""
     from jaxanneal.driver import hosts
@@ -124,13 +115,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if isinstance(value, str | int | None) else str(value)
-
-
-def numbers(option: str, listed: str) -> list[float]:
-    """The numbers in a list such as `0.05,0.1`."""
-    try:
-        return [float(item) for item in listed.split(",")]
-    except ValueError:
-        raise ValueError(
-            f"{option} must be numbers and commas, like 0.05,0.1; got {listed!r}"
-        ) from None

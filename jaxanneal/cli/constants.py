@@ -56,15 +56,8 @@ def constants(
         common.report(laws, True, model=loaded, **fields, no_sharp_constants=reason)
         return
     print(f"{text.printable(loaded)}, cooled as β_n = γ log(n + n0)\n\n{laws}\n")
-    if sharp is None:
-        print(f"No sharp thresholds: {text.printable(reason)}.")
-    else:
-        print(sharp)
-    if math.isfinite(laws.gamma0) or sharp is not None:
-        print(f"\n{_meanings(sharp is not None)}")
-
-
-def _meanings(has_sharp: bool) -> str:
-    above = "Above Gantert's thresholds these may still hold"
-    above += "; above the sharp ones they fail for some start or some f." if has_sharp else "."
-    return f"{text.table(['property', 'meaning'], _MEANINGS.items())}\n{above}"
+    print(sharp or f"No sharp thresholds: {text.printable(reason)}.")
+    if math.isfinite(laws.gamma0) or sharp:
+        print(f"\n{text.table(['property', 'meaning'], _MEANINGS.items())}")
+        beyond = "; above the sharp ones they fail for some start or some f" if sharp else ""
+        print(f"Above Gantert's thresholds these may still hold{beyond}.")

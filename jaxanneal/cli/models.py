@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import jaxanneal as ja
-from jaxanneal._core import text
 
 if TYPE_CHECKING:
     from jaxanneal.models.base import Model
@@ -69,7 +68,7 @@ def load_model(
         model, report = read_with_report(
             name, format, instance, maximize, colors, columns, header, comments
         )
-        print(text.printable(report), file=sys.stderr)
+        print(report, file=sys.stderr)
         return model
     options = {"--format": format, "--instance": instance, "--colors": colors}
     options |= {"--columns": columns, "--header": header, "--comments": comments}
@@ -78,8 +77,6 @@ def load_model(
         raise ValueError(f"{given[0]} applies to files, but {name} is a built-in model")
     if name.lower() == "kuensch":
         return ja.kuensch()
-    if kind == "kuensch" or not re.fullmatch(
-        r"\d+([x×]\d+)*" if kind == "lattice" else r"\d+", sides
-    ):
+    if not re.fullmatch(r"lattice:\d+([x×]\d+)*|ring:\d+", name.lower()):
         raise ValueError(f"cannot read {name!r}: write lattice:64x64, ring:4 or kuensch")
     return ja.lattice([int(side) for side in re.split("[x×]", sides)])

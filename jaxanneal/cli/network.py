@@ -41,9 +41,8 @@ def network(
     elif Path(file).exists():
         scenario = read(file)
     else:
-        raise ValueError(
-            f"{file} is neither a file nor an example ({', '.join(examples.EXAMPLES)})"
-        )
+        known = ", ".join(examples.EXAMPLES)
+        raise ValueError(f"{file} is neither a file nor an example ({known})")
     if until is not None and not checks.number("--until", until) > 0:
         raise ValueError(f"--until must be positive, got {until:g}")
     if time_limit is not None and not isinstance(scenario.model, RouteModel):

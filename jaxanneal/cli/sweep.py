@@ -1,6 +1,5 @@
 """`jaxanneal sweep`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -36,9 +35,7 @@ def sweep(
     seed: common.Seed = None,
     out: common.Out = None,
     plot: common.Plot = None,
-    csv: Annotated[
-        Path | None, typer.Option(metavar="FILE.csv", help="Save every γ and n as a table.")
-    ] = None,
+    csv: common.Csv = None,
     checkpoint: common.CheckpointPath = None,
     memory_limit: Annotated[
         float | None, typer.Option(metavar="BYTES", help="Such as 8e9. [default: what is free]")
@@ -46,7 +43,11 @@ def sweep(
     as_json: common.Json = False,
 ) -> None:
     """Anneal many chains at each γ, and show how the variance of their time average decays."""
-    values = None if gammas is None else common.numbers("--gammas", gammas)
+    try:
+        values = None if gammas is None else [float(item) for item in gammas.split(",")]
+    except ValueError:
+        cause = f"--gammas must be numbers and commas, like 0.05,0.1; got {gammas!r}"
+        raise ValueError(cause) from None
     common.prepare(model, checkpoint, out=out, plot=plot, csv=csv)
     result = ja.gamma_sweep(
         models.load_model(model, format, instance, maximize, colors, columns, header, comments),

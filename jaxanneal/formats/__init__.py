@@ -78,16 +78,14 @@ def read_with_report(
         if problem not in (None, "maxcut"):
             raise ValueError(f"colors applies to graphs, not to the format {format!r}")
         problem = "colouring"
+    request = Request(
+        layout, problem, instance, maximize, colors, names, header, comments, format is not None
+    )
     try:
-        request = Request(
-            layout, problem, instance, maximize, colors, names, header, comments, format is not None
-        )
         layout, found = _read(path, request)
     except ValueError as error:
-        line = getattr(error, "line", None)
-        raise ValueError(
-            text.printable(f"{path}{f', line {line}' * bool(line)}: {error}")
-        ) from None
+        place = f"{path}, line {line}" if (line := getattr(error, "line", None)) else path
+        raise ValueError(text.printable(f"{place}: {error}")) from None
     notes = f" ({'; '.join(found.notes)})" * bool(found.notes)
     report = f"Read {path} as {layout}{notes}: {found.model!r}; {found.goal}"
     return found.model, text.printable(report)
@@ -120,9 +118,8 @@ def _read(path: Path, request: Request) -> tuple[str, Found]:
     _check_options(layout, request._replace(columns=(), header=None) if vartype else request)
     found = _TEXT_READERS[layout](source, request)
     if offset:
-        found = problems.with_offset(
-            found, cells.read_weights([offset[0]], offset[1:], " ")[0].item()
-        )
+        values, _ = cells.read_weights([offset[0]], offset[1:], " ")
+        found = problems.with_offset(found, values.item())
     return layout, found
 
 

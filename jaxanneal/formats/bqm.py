@@ -68,10 +68,8 @@ def read_bqm(path: Path, request: Request) -> Found:
         else:
             bqm = dimod.BinaryQuadraticModel.from_serializable(_checked(json.loads(content)))
     except (*_DAMAGE, struct.error) as error:
-        cause = f"{type(error).__name__}: {error!s:.200}"
-        raise ValueError(
-            f"this is not a sound binary quadratic model of dimod's ({cause})"
-        ) from None
+        why = f"{type(error).__name__}: {error!s:.200}"
+        raise ValueError(f"this is not a sound binary quadratic model of dimod's ({why})") from None
     problem = "ising" if bqm.vartype is dimod.SPIN else "qubo"
     request.settled(problem, f"its variables are {bqm.vartype.name}")
     return problems.of_model(from_bqm(bqm), request.sense(False), "the energy")

@@ -43,7 +43,9 @@ def read_edges(sheet: Sheet, width: int, request: Request) -> Found:
     columns = _columns(sample, width, request)
     rows = chain(sample[bool(columns.header) :], sheet.rest)
     listed = _collect(rows, columns, request)
-    labels, pairs = cells.read_nodes(*listed[1:3], listed.lines, not request.has_format)
+    labels, pairs = cells.read_nodes(
+        listed.nodes, listed.pairs, listed.lines, not request.has_format
+    )
     entries, notes = Couplings(labels, pairs, np.ones(len(pairs))), ["no header"]
     if columns.header:
         names = dict(zip(columns.roles, columns.header[1], strict=False))
@@ -100,11 +102,8 @@ def _columns(sample: list[Row], width: int, request: Request) -> Columns:
     words, has_header = filled(top), request.header
     if any(word.startswith("{") for word in words[2:]):
         raise Malformed("these are attributes: save with NetworkX's write_weighted_edgelist", line)
-    if (
-        len(words) < width
-        and is_number(words[-1])
-        and any(names_columns(row, request) for _, row in sample[1:10])
-    ):
+    could_be_title = len(words) < width and is_number(words[-1])
+    if could_be_title and any(names_columns(row, request) for _, row in sample[1:10]):
         cause = "this row of numbers stands above the header: if it is a title, start it with #"
         raise Malformed(cause, line)
     is_unnamed = cells.counts_from_zero(words) and len(words) > 1
@@ -155,17 +154,12 @@ def _assign(
         for name, role in zip(given, ROLES, strict=False):
             roles[names.index(name)] = role
         return
-    meant = [
-        UNUSED if name == UNUSED else role
-        for name, role in zip(given, roles_of(given), strict=True)
-    ]
+    meant = [UNUSED if given[at] == UNUSED else role for at, role in enumerate(roles_of(given))]
     places = range(len(roles)) if len(given) == len(roles) else taken
     if None in meant or "source" not in meant or len(given) != len(places):
-        raise Malformed(
-            f"columns must be two or three names from the header, or one of source, target, weight "
-            f"and _ for each of the {len(taken)} columns, got {checks.describe(list(given))}",
-            line,
-        )
+        by_name, found = "two or three names from the header", checks.describe(list(given))
+        by_role = f"one of source, target, weight and _ for each of the {len(taken)} columns"
+        raise Malformed(f"columns must be {by_name}, or {by_role}, got {found}", line)
     for at, meaning in zip(places, meant, strict=True):
         roles[at] = meaning
 
@@ -231,11 +225,8 @@ def _check_first_row(
     """Refuse a first row that could be a header as well as an edge."""
     (labels, pairs, _), (line, row), words = entries, top, filled(top[1])
     if columns.header:
-        ends = {
-            row[at].strip()
-            for at, role in enumerate(columns.roles[: len(row)])
-            if role in ROLES[:2]
-        }
+        named = zip(row, columns.roles, strict=False)
+        ends = {name.strip() for name, role in named if role in ROLES[:2]}
         shared = len(ends & {*labels}) if not isinstance(labels, range) else 0
         is_usual = {*map(bare, ends)} == {*ROLES[:2]}
         in_doubt = shared > is_usual and not (request.columns and "weight" in columns.roles)
@@ -308,9 +299,8 @@ def _counted(counts: Row, entries: Couplings, num_fields: int) -> Couplings:
         raise Malformed(f"the header promises {promised}, but {len(pairs):,} follow", line)
     elif not fits:
         found = f"{labels[0]} to {labels[-1]}" if numbered else f"{len(labels):,} names"
-        raise Malformed(
-            f"the header promises {text.count(size, 'node')}, but they are {found}", line
-        )
+        promised = text.count(size, "node")
+        raise Malformed(f"the header promises {promised}, but they are {found}", line)
     if not numbered:
         return entries
     checks.integer("the number of nodes", size, 0, limits.SITES)

@@ -49,15 +49,13 @@ def read_mtx(source: Source, request: Request) -> Found:
     if symmetry not in ("general", "symmetric"):
         raise unexpected("a general or symmetric matrix", symmetry)
     names = ["rows", "columns", "entries"][: 3 if layout == "coordinate" else 2]
-    size, columns, *count = source.counts(
-        source.find(NUMBERS_ONLY, "the sizes").split(), " ".join(names), names
-    )
+    sizes = source.find(NUMBERS_ONLY, "the sizes").split()
+    size, columns, *count = source.counts(sizes, " ".join(names), names)
     if size != columns:
         raise source.error(f"the matrix must be square, but is {size:,}×{columns:,}")
     nodes = range(1, size + 1)
     if count:
-        rows = source.table(count[0], "i j" if field == "pattern" else "i j w", nodes)
-        entries = problems.numbered(rows, nodes)
+        entries = source.entries(count[0], "i j" if field == "pattern" else "i j w", nodes)
     else:  # column by column; a symmetric matrix from the diagonal down
         values = source.numbers(size * size if symmetry == "general" else size * (size + 1) // 2)
         places = np.indices((size, size)) if symmetry == "general" else np.triu_indices(size)
@@ -73,9 +71,7 @@ def read_mtx(source: Source, request: Request) -> Found:
 
 def _listed_twice(entries: Couplings) -> tuple[str, ...]:
     below = entries.pairs[:, 0] > entries.pairs[:, 1]
-    halves = (
-        Couplings(entries.labels, entries.pairs[at], entries.weights) for at in (below, ~below)
-    )
+    halves = (entries._replace(pairs=entries.pairs[at]) for at in (below, ~below))
     return max(map(problems.repeats, halves))
 
 
@@ -102,14 +98,9 @@ def read_npy(path: Path, request: Request) -> Found:
         return None
 
     kind = columns.bare(main[-1]).removesuffix("ij")
-    labels, fields, offset = (
-        take(_LABEL_NAMES, None),
-        take(_LINEAR_NAMES, 1),
-        take(_OFFSET_NAMES, 0),
-    )
-    if unknown := [
-        n for n, array in others.items() if array.dtype.kind not in "US" and n != "seed"
-    ]:
+    labels = take(_LABEL_NAMES, None)
+    fields, offset = take(_LINEAR_NAMES, 1), take(_OFFSET_NAMES, 0)
+    if unknown := [key for key in others if others[key].dtype.kind not in "US" and key != "seed"]:
         raise ValueError(
             f"nothing says what the arrays {checks.describe(unknown)} stand for: name those to "
             f"read, with fields and an offset if there are any, as in --columns (columns=) "
@@ -124,9 +115,8 @@ def read_npy(path: Path, request: Request) -> Found:
         advice = request.choose("qubo", "ising")
         raise ValueError(f"a graph has no fields and no offset: choose with {advice}")
     if len(given) == 1:
-        if given[0].shape[0] != given[0].shape[1]:
+        if (size := len(given[0])) != given[0].shape[1]:
             raise ValueError(f"expected a square matrix, found the shape {given[0].shape}")
-        size = len(given[0])
     else:
         entries = _listed(given, main, labels if fields is None else fields)
         size = len(entries.labels)
@@ -155,12 +145,9 @@ def _main_arrays(arrays: dict[str, np.ndarray], request: Request) -> list[str]:
     if len(names) >= 3 and request.columns:
         return names[:3]
     shapes = checks.describe({name: array.shape for name, array in arrays.items()})
-    advice = (
-        f": name the two ends and the weights, as in --columns (columns=) {','.join(names[:3])}"
-    )
-    raise ValueError(
-        f"expected a square matrix or edges, found {shapes}{advice * (len(names) > 2)}"
-    )
+    cause, example = f"expected a square matrix or edges, found {shapes}", ",".join(names[:3])
+    advice = f"name the two ends and the weights, as in --columns (columns=) {example}"
+    raise ValueError(f"{cause}: {advice}" if len(names) > 2 else cause)
 
 
 def _listed(given: list[np.ndarray], names: list[str], by_site: np.ndarray | None) -> Couplings:
@@ -222,12 +209,9 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
                     raise ValueError(f"it claims {claimed:,} bytes, above the limit of {most:,}")
                 if any(member.compress_type > zipfile.ZIP_DEFLATED for member in members):
                     raise ValueError("it is compressed in a way that NumPy does not write")
-                return {
-                    member.filename.removesuffix(".npy"): _array(
-                        archive.open(member), member.file_size
-                    )
-                    for member in members
-                }
+                names = [member.filename.removesuffix(".npy") for member in members]
+                arrays = [_array(archive.open(member), member.file_size) for member in members]
+                return dict(zip(names, arrays, strict=True))
         except _DAMAGE as error:
             raise ValueError(f"this is not a sound .npy or .npz file: {error!s:.200}") from None
 

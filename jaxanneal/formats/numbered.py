@@ -28,8 +28,7 @@ def read_gset(source: Source, request: Request) -> Found:
             "lines `i i w` could be a graph's loops, a QUBO's diagonal or an Ising model's fields: "
             "choose with --format (format=) gset, sparse or ising"
         )
-    edges, notes = problems.each_pair_once(entries)
-    return problems.of_graph(edges, request).noting(*notes)
+    return problems.of_list(entries, request)
 
 
 def read_orlib(source: Source, request: Request) -> Found:
@@ -51,9 +50,7 @@ def read_qbsolv(source: Source, request: Request) -> Found:
     source.drop_lines("cC")
     words = source.find(r"p\s+qubo\b", f"`{form}`").split()
     size, diagonal, couplers = source.counts(words[3:], form, ["nodes", "nodes", "couplers"])
-    entries = problems.numbered(
-        source.table(diagonal + couplers, "i j w", range(size)), range(size)
-    )
+    entries = source.entries(diagonal + couplers, "i j w", range(size))
     source.finish(text.count(diagonal + couplers, "line"))
     found = problems.of_model(from_couplings(entries, BITS), request.sense(False), "Σ w_ij x_i x_j")
     unstated = ["the file does not state the sense"] * (request.maximize is None)
@@ -72,13 +69,13 @@ def read_dimacs(source: Source, request: Request) -> Found:
     words = source.find(r"p\s+(edges?|col)\b", "`p edge n m`").split()
     size, count = source.counts(words[2:], "p edge n m", ["nodes", "edges"])
     nodes = range(1, size + 1)
-    listed = problems.numbered(source.table(limits.EDGES, "e i j", nodes, exact=False), nodes)
+    listed = source.entries(limits.EDGES, "e i j", nodes, exact=False)
     lines = len(listed.pairs)
     # Some headers count each edge twice, above a whole triangle: unlike a file that is cut in half.
     is_triangle = len(np.unique(np.sign(np.diff(listed.pairs)))) == 1 if lines < count else False
     halved = count == 2 * lines and is_triangle and listed.pairs.max() == size - 1
     if lines < count and not halved:
-        raise source.cut_short(lines, count, "line `e i j`")
+        raise source.cut_short(lines, f"{text.count(count, 'line')} `e i j`")
     pairs, _, loops = merge_pairs(size, listed.pairs, listed.weights)
     if count not in (lines, len(pairs), 2 * len(pairs)):  # edges may be listed both ways
         raise source.error(f"the header promises {text.count(count, 'edge')}, but {lines:,} follow")
@@ -96,13 +93,13 @@ def _only_list(source: Source) -> Couplings:
 
 def _list(source: Source, header: str) -> Couplings:
     size, count = source.counts(header.split(), "n m", ["nodes", "entries"])
-    start, nodes = (source.start, source.end), range(1, size + 1)
+    start = source.start, source.end
     try:
-        return problems.numbered(source.table(count, "i j w", nodes), nodes)
+        return source.entries(count, "i j w", range(1, size + 1))
     except UnknownNode as error:
         source.start, source.end = start
         with contextlib.suppress(UnknownNode):  # they may count from 0
-            return problems.numbered(source.table(count, "i j w", range(size)), range(size))
+            return source.entries(count, "i j w", range(size))
         raise error
 
 

@@ -1,12 +1,13 @@
 """What a reader finds in a file, and the model that it stands for."""
 
-import dataclasses
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from jaxanneal._core import checks, text
+from jaxanneal._core.weights import read_only
 from jaxanneal.models.base import Model
 from jaxanneal.models.binary.ising import cut_of, from_couplings
 from jaxanneal.models.binary.quadratic import BITS, SPINS, Quadratic
@@ -39,10 +40,8 @@ class Request(NamedTuple):
     def settled(self, problem: str, cause: str) -> "Request":
         """The request for the problem that the file itself states."""
         if self.problem not in (None, problem):
-            advice = (
-                "leave out --colors (colors=)" if self.colors else f"give {self.choose(problem)}"
-            )
-            raise ValueError(f"{cause}, so the file holds no {self.problem} problem: {advice}")
+            fix = "leave out --colors (colors=)" if self.colors else f"give {self.choose(problem)}"
+            raise ValueError(f"{cause}, so the file holds no {self.problem} problem: {fix}")
         return self._replace(problem=problem)
 
     def sense(self, usual: bool) -> bool:
@@ -63,26 +62,16 @@ def goal(maximize: bool, objective: str) -> str:
     return f"{'maximise' if maximize else 'minimise'} {objective}"
 
 
-def numbered(rows: np.ndarray, nodes: range) -> Couplings:
-    """The entries in rows `i j w` or `i j`, which keep the file's node numbers as labels."""
-    weights = rows[:, 2].copy() if rows.shape[1] > 2 else np.ones(len(rows))
-    return Couplings(nodes, rows[:, :2].astype(np.int32) - nodes.start, weights)
-
-
 def has_diagonal(entries: Couplings) -> bool:
     return bool(entries.weights[entries.pairs[:, 0] == entries.pairs[:, 1]].any())
 
 
 def check_settled(entries: Couplings, request: Request) -> None:
     """A matrix or an edge list is a graph, unless something speaks against it: then we ask."""
-    if request.problem is None and (request.is_bare or has_diagonal(entries)):
-        cause = (
-            "a node is paired with itself" if has_diagonal(entries) else "the file holds bare rows"
-        )
-        choice = request.choose("qubo", "ising", "maxcut")
-        raise ValueError(
-            f"{cause}, so this could be a QUBO, an Ising model or a graph: choose with {choice}"
-        )
+    if request.problem is None and ((has_loops := has_diagonal(entries)) or request.is_bare):
+        cause = "a node is paired with itself" if has_loops else "the file holds bare rows"
+        advice = f"choose with {request.choose('qubo', 'ising', 'maxcut')}"
+        raise ValueError(f"{cause}, so this could be a QUBO, an Ising model or a graph: {advice}")
 
 
 def each_pair_once(entries: Couplings) -> tuple[Couplings, tuple[str, ...]]:
@@ -122,11 +111,10 @@ def of_graph(edges: Couplings, request: Request) -> Found:
     """Max-Cut or colouring, of edges that each count once. Loops are left out."""
     _, pairs, weights = edges
     loops = pairs[:, 0] == pairs[:, 1]
-    count = np.count_nonzero(weights[loops])
-    notes = (f"{text.count(int(count), 'loop')} left out",) if count else ()
+    count = int(np.count_nonzero(weights[loops]))
+    notes = (f"{text.count(count, 'loop')} left out",) if count else ()
     if request.colors is None:
-        maximize = request.sense(True)
-        model = cut_of(edges)
+        model, maximize = cut_of(edges), request.sense(True)
         return Found(model if maximize else negated(model), goal(maximize, "the cut"), notes)
     if request.maximize:
         raise ValueError("a colouring minimises its conflicts, and cannot be maximised")
@@ -158,7 +146,7 @@ def of_entries(entries: Couplings, request: Request, fields: np.ndarray | None =
 def of_model(model: Quadratic, maximize: bool, formula: str) -> Found:
     """A QUBO or an Ising model, in the sense that was asked for."""
     if maximize:
-        model = dataclasses.replace(negated(model), objective_name="value")
+        model = replace(negated(model), objective_name="value")
     return Found(model, goal(maximize, formula))
 
 
@@ -169,21 +157,14 @@ def with_offset(found: Found, offset: float) -> Found:
         raise ValueError("an offset belongs to a QUBO or an Ising model")
     shifted = model.offset + offset / model.objective_scale
     checks.total_weight(shifted, model.linear, model.weights)
-    found = found._replace(model=dataclasses.replace(model, offset=shifted))
-    return found.noting(f"offset {offset:.15g}")
+    return found._replace(model=replace(model, offset=shifted)).noting(f"offset {offset:.15g}")
 
 
 def negated(model: Quadratic) -> Quadratic:
     """The same objective in the other sense: the energy changes sign."""
-    linear, weights = 0.0 - model.linear, -model.weights
-    linear.flags.writeable = weights.flags.writeable = False
-    return dataclasses.replace(
-        model,
-        linear=linear,
-        weights=weights,
-        offset=0.0 - model.offset,
-        objective_scale=-model.objective_scale,
-    )
+    linear, weights = read_only(0.0 - model.linear), read_only(-model.weights)
+    offset, scale = 0.0 - model.offset, -model.objective_scale
+    return replace(model, linear=linear, weights=weights, offset=offset, objective_scale=scale)
 
 
 def pick_instance(request: Request, count: int, listing: str = "") -> int:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxanneal._core import checks, limits, text
+from jaxanneal.models.inputs.terms import Couplings
 
 NUMBER = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
 _BLOCK = 2**20  # characters handed to NumPy at once
@@ -153,8 +154,14 @@ class Source:
             self.end = self.start + sum(map(len, lines)) + len(lines) - 1
             self.start += len(self.text[self.start : self.end].rstrip()) - 1
         if exact and taken < count:
-            raise self.cut_short(taken, count, f"line `{form}`")
+            raise self.cut_short(taken, f"{text.count(count, 'line')} `{form}`")
         return np.concatenate(blocks)
+
+    def entries(self, count: int, form: str, nodes: range, *, exact: bool = True) -> Couplings:
+        """A `table` of lines `i j w` or `i j`, with the file's node numbers as labels."""
+        rows = self.table(count, form, nodes, exact=exact)
+        weights = rows[:, 2].copy() if rows.shape[1] > 2 else np.ones(len(rows))
+        return Couplings(nodes, rows[:, :2].astype(np.int32) - nodes.start, weights)
 
     def numbers(self, count: int) -> np.ndarray:
         """The next `count` numbers, however they are spread over lines."""
@@ -179,20 +186,17 @@ class Source:
             taken += len(blocks[-1])
             self.start += len(block) - 1
         if taken < count:
-            raise self.cut_short(taken, count, "number")
+            raise self.cut_short(taken, promised)
         return np.concatenate(blocks)
 
-    def cut_short(self, found: int, count: int, noun: str) -> Malformed:
-        noun, _, form = noun.partition(" ")
-        promised = f"{text.count(count, noun)} {form}".strip()
+    def cut_short(self, found: int, promised: str) -> Malformed:
         return self.error(f"the header promises {promised}, but they end here, after {found:,}")
 
     def finish(self, promised: str) -> None:
         """Check that the file holds nothing more."""
         if not self.at_end() and ((line := self.line("")).upper() != "EOF" or not self.at_end()):
-            raise self.error(
-                f"the header promises {promised}, but more follows: {checks.describe(line)}"
-            )
+            found = checks.describe(line)
+            raise self.error(f"the header promises {promised}, but more follows: {found}")
 
     def _next_start(self) -> int:
         return _GAP.match(self.text, self.end).end()  # type: ignore[union-attr]

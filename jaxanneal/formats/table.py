@@ -29,10 +29,9 @@ def read_table(source: Source, request: Request) -> Found:
         cause = f"expected a square matrix, with {width:,} numbers in each of as many rows"
         raise Malformed(cause, sheet.sample[0][0])
     found = found or edge_list.read_edges(sheet, width, request)
-    return found.noting(
-        f"separated by {cells.SEPARATORS[sheet.separator]}",
-        *[f"a title above line {sheet.sample[0][0]}"] * bool(top),
-    )
+    if top:
+        found = found.noting(f"a title above line {sheet.sample[0][0]}")
+    return found.noting(f"separated by {cells.SEPARATORS[sheet.separator]}")
 
 
 def _rows_among_comments(source: Source, sheet: Sheet) -> list[Comment]:
@@ -55,11 +54,9 @@ def _rows_among_comments(source: Source, sheet: Sheet) -> list[Comment]:
             is_header = "source" in columns.roles_of([first, *others])
             in_doubt = as_wide and not is_header and first[1:].strip() not in names
         if in_doubt:
-            raise Malformed(
-                f"{checks.describe(comment.text)} could be a comment or hold a node's name: "
-                "give --comments (comments=True) or --no-comments (comments=False)",
-                comment.line,
-            )
+            cause = f"{checks.describe(comment.text)} could be a comment or hold a node's name"
+            advice = "give --comments (comments=True) or --no-comments (comments=False)"
+            raise Malformed(f"{cause}: {advice}", comment.line)
     return rows
 
 
@@ -107,24 +104,22 @@ def _as_matrix(sheet: Sheet, width: int, request: Request) -> Found | None:
     head, size = rows[0], len(rows) - 1
     across = down = None
     if {*map(len, rows[1:])} == {size + 1} and {*head[-size:]} == {row[0] for row in rows[1:]}:
-        across, down = head[-size:], [row[0] for row in rows[1:]]
-        if len(head) > size + 1 or (len(head) > size and is_number(head[0])):
-            across = down = None
+        corner = head[:-size]
+        if len(corner) <= 1 and not any(map(is_number, corner)):
+            across, down = head[-size:], [row[0] for row in rows[1:]]
     if across is None and {*map(len, rows)} == {size} and request.header is not False:
         across = head if cells.counts_from_zero(head) or not is_number(head[-1]) else None
     if across is not None:
         lines, rows = lines[1:], [row[-size:] for row in rows[1:]]
-    if {*map(len, rows)} != {len(rows)} or (
-        down is None and edge_list.names_columns(head, request)
-    ):
+    is_square = {*map(len, rows)} == {len(rows)}
+    if not is_square or (down is None and edge_list.names_columns(head, request)):
         return None
     entries = list(chain.from_iterable(rows))
     small = len(rows) <= 3 and request.layout != "matrix"
     if small and not all(map(is_number, entries)):
         return None
-    values, commas = cells.read_weights(
-        entries, np.repeat(lines, len(rows)).tolist(), sheet.separator
-    )
+    line_of_entry = np.repeat(lines, len(rows)).tolist()
+    values, commas = cells.read_weights(entries, line_of_entry, sheet.separator)
     matrix = values.reshape(len(rows), -1)
     named = down is not None and not cells.counts_from_zero(down)
     if small and not named and _is_list(matrix, request):
@@ -145,9 +140,8 @@ def _is_list(matrix: np.ndarray, request: Request) -> bool:
     if not graphs.could_be_edges(matrix):
         return False
     nodes = np.unique(matrix[:, :2])
-    is_adjacency = (matrix == matrix.T).all() or not (
-        np.triu(matrix, 1).any() and np.tril(matrix, -1).any()
-    )
+    is_triangle = not (np.triu(matrix, 1).any() and np.tril(matrix, -1).any())
+    is_adjacency = is_triangle or (matrix == matrix.T).all()
     if request.problem in ("qubo", "ising"):
         gapless = nodes[0] <= 1 and nodes[-1] - nodes[0] < len(nodes)
         in_doubt = is_adjacency or not gapless or len(matrix) == 2

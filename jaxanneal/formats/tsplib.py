@@ -82,12 +82,11 @@ def _section(source: Source, keyword: str, header: dict[str, str]) -> np.ndarray
     size = checks.integer("DIMENSION", int(_needed(source, header, "DIMENSION")), 1)
     if keyword == "EDGE_WEIGHT_SECTION":
         return _matrix(source, size, _needed(source, header, "EDGE_WEIGHT_FORMAT"))
-    solid = keyword == "NODE_COORD_SECTION" and (
-        _needed(source, header, "EDGE_WEIGHT_TYPE").endswith("3D")
-        or (header["EDGE_WEIGHT_TYPE"], header.get("NODE_COORD_TYPE"))
-        == ("EXPLICIT", "THREED_COORDS")
-    )
-    rows = source.table(size, "i x y z" if solid else "i x y", range(1, size + 1))
+    is_3d = False
+    if keyword == "NODE_COORD_SECTION":
+        kind, coords = _needed(source, header, "EDGE_WEIGHT_TYPE"), header.get("NODE_COORD_TYPE")
+        is_3d = kind.endswith("3D") or (kind == "EXPLICIT" and coords == "THREED_COORDS")
+    rows = source.table(size, "i x y z" if is_3d else "i x y", range(1, size + 1))
     cities = rows[:, 0].astype(np.int64) - 1
     if (listings := np.bincount(cities, minlength=size)).max() > 1:
         twice, never = listings.argmax() + 1, listings.argmin() + 1

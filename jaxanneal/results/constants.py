@@ -40,9 +40,7 @@ class Constants(Storable):
     @property
     def gamma0(self) -> float:
         """1/(NΔ). For γ ≤ γ0 the distribution of X_n tends to the uniform one on the minima."""
-        height = (
-            self.replicas * self.num_moves * self.delta if self.num_moves is not None else math.nan
-        )
+        height = math.nan if self.num_moves is None else self.replicas * self.num_moves * self.delta
         return 1 / height if height else math.inf
 
     @property

@@ -131,13 +131,9 @@ class Curves(storage.Storable, Tabular):
             return ["Gantert's laws cover only the logarithm."]
         if (sharp := self.barriers) is None:
             return [self.constants.summary()]
-        return [
-            self.constants.summary(),
-            f"Sharp thresholds: both laws for γ < 1/m = {sharp.mixing_threshold:.4g}, "
-            f"reaches the minima for γ ≤ 1/d* = {sharp.concentration_threshold:.4g}".replace(
-                "inf", "∞"
-            ),
-        ]
+        laws = f"both laws for γ < 1/m = {sharp.mixing_threshold:.4g}"
+        minima = f"reaches the minima for γ ≤ 1/d* = {sharp.concentration_threshold:.4g}"
+        return [self.constants.summary(), f"Sharp thresholds: {laws}, {minima}".replace("inf", "∞")]
 
     def _columns(self, *names: str) -> dict[str, np.ndarray]:
         arrays = {name: getattr(self, name) for name in ("mean", "variance", *names)}

@@ -117,13 +117,9 @@ class PlottedCurves(Curves):
             title_fontsize="small",
             alignment="left",
         )
-        figure.suptitle(
-            f"Time average $A_n$ of {figures.literal(name)}. {figures.literal(self.title())}"
-            + (" (interrupted)" if self.interrupted else ""),
-            fontsize="medium",
-            x=0.01,
-            ha="left",
-        )
+        title = f"Time average $A_n$ of {figures.literal(name)}. {figures.literal(self.title())}"
+        title += " (interrupted)" if self.interrupted else ""
+        figure.suptitle(title, fontsize="medium", x=0.01, ha="left")
         return figures.finish(figure, path)
 
     def _draw_exponents(

@@ -53,9 +53,8 @@ class PowerSums(Recorder):
     @staticmethod
     def _extents(plan: Plan) -> tuple[int, int]:
         """How many folds and single paths to keep. A longer run must keep as many."""
-        spare = _SPARE_VALUES // max(
-            64 * plan.num_temperatures * math.prod(plan.observable.shape), 1
-        )
+        values = plan.num_temperatures * math.prod(plan.observable.shape)
+        spare = _SPARE_VALUES // max(64 * values, 1)
         return min(plan.num_chains, 64, max(spare, 8)), min(plan.num_chains, 256, max(spare, 1))
 
     @staticmethod
@@ -69,9 +68,8 @@ class PowerSums(Recorder):
         totals = checked_totals(self.plan, tally, self.steps[where][-1])
         steps = self.steps[where].reshape(-1, *[1] * (totals.ndim - 1))
         averages = totals / (self.plan.unit * steps)
-        temperatures, indices = np.divmod(
-            np.arange(chains.start, chains.stop), self.plan.num_chains
-        )
+        numbers = np.arange(chains.start, chains.stop)
+        temperatures, indices = np.divmod(numbers, self.plan.num_chains)
         arrays["pivot"][where][..., temperatures[indices == 0]] = averages[..., indices == 0]
         shown = indices < arrays["paths"].shape[-1]
         arrays["paths"][where][..., temperatures[shown], indices[shown]] = averages[..., shown]
@@ -85,10 +83,9 @@ class PowerSums(Recorder):
         arrays["count"][where][fold] += np.diff(by_fold, append=len(chains))
         for name, powers in (("first", deviations), ("second", squares)):
             arrays[name][where][fold] += np.add.reduceat(powers, by_fold, -1)
+        temperature = (..., temperatures[by_temperature])
         for name, powers in (("third", squares * deviations), ("fourth", squares * squares)):
-            arrays[name][where][..., temperatures[by_temperature]] += np.add.reduceat(
-                powers, by_temperature, -1
-            )
+            arrays[name][where][temperature] += np.add.reduceat(powers, by_temperature, -1)
 
     def snapshot(self) -> dict[str, np.ndarray]:
         return {"steps": self.steps, **self.arrays}

@@ -71,17 +71,10 @@ def sample(
         memory_limit,
         burn_in=burn_in,
     )
-    saved = Checkpoint(
-        checkpoint,
-        lambda: {
-            "job": "sample",
-            "beta": betas.tolist(),
-            "num_steps": num_steps,
-            **plan.settings(),
-        },
-        seed,
-    )
-    job = plan.runner(last, saved, _ChainSums.bytes_needed(plan))
+    settings = {"job": "sample", "beta": betas.tolist(), "num_steps": num_steps}
+    saved = Checkpoint(checkpoint, lambda: settings | plan.settings(), seed)
+    bytes_per_chain = 5 * plan.state_size + 160 * math.prod(plan.observable.shape)
+    job = plan.runner(last, saved, plan.total_chains * bytes_per_chain)
     job.recorder = recorder = _ChainSums(plan, [burn_in, burn_in + num_steps // 2, last], saved)
     interrupted = drive(job, saved, progress)
     if interrupted:
@@ -124,23 +117,17 @@ class _ChainSums(Recorder):
             "states": None,
         }
 
-    @staticmethod
-    def bytes_needed(plan: Plan) -> int:
-        return plan.total_chains * (5 * plan.state_size + 160 * math.prod(plan.observable.shape))
-
     def absorb(self, records: np.ndarray, chains: range, tally: Tally) -> None:
         for place, step in enumerate(self.steps[records]):
             self._note(np.equal(self.marks, step), chains, take(tally, place))
 
     def _note(self, marks: np.ndarray, chains: range, tally: Tally) -> None:
-        where, scales = slice(chains.start, chains.stop), self.plan.readout.scales
-        totals = checked_totals(self.plan, tally, self.marks[marks.argmax()]) / self.plan.unit
+        where, unit = slice(chains.start, chains.stop), self.plan.unit
+        totals = checked_totals(self.plan, tally, self.marks[marks.argmax()]) / unit
         self.arrays["totals"][..., where, marks] = totals[..., None]
         self.arrays["squares"][..., where, marks] = sums.value(tally.squares, np.float64)[..., None]
-        parts = zip(scales, tally.centre, strict=True)
-        self.arrays["centre"][..., where] = sum(
-            s / self.plan.unit * part.astype(float) for s, part in parts
-        )
+        parts = zip(self.plan.scales, tally.centre, strict=True)
+        self.arrays["centre"][..., where] = sum(s / unit * part.astype(float) for s, part in parts)
 
     def absorb_states(self, chains: range, states: PyTree) -> None:
         leaves = jax.tree.leaves(states)
@@ -181,19 +168,17 @@ class _ChainSums(Recorder):
             second, fourth = (np.nansum((shifted - shift[:, None]) ** k, 1) / count for k in (2, 4))
             mean = self.plan.readout.offset + self.plan.unit * (means[:, 0] + shift)
             moments = estimators.from_central(np, count, mean, second, fourth, self.plan.unit)
-            r_hat = _split_r_hat(
-                np.diff(self.marks), np.diff(totals, axis=2), np.diff(squares, axis=2), centre
-            )
+            halves = np.diff(self.marks), np.diff(totals, axis=2), np.diff(squares, axis=2)
+            r_hat = _split_r_hat(*halves, centre)
         states = [leaf.reshape(*temperatures, *leaf.shape[1:]) for leaf in self.arrays["states"]]
+        structure = jax.tree.structure(self.plan.model.state_like())
         return {
             "mean": moments.mean,
             "error": moments.mean_error,
             "resolved": moments.resolved,
             "r_hat": r_hat,
             "chain_means": self.plan.readout.offset + self.plan.unit * means,
-            "states": jax.tree.unflatten(
-                jax.tree.structure(self.plan.model.state_like()), widen(states)
-            ),
+            "states": jax.tree.unflatten(structure, widen(states)),
         }
 
 

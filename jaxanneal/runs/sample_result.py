@@ -71,8 +71,7 @@ class SampleResult(Storable, tabular.Tabular):
         (m², m⁴), it is `result.jackknife(lambda mean: 1 - mean[1] / (3 * mean[0] ** 2))`. A
         function of two arguments receives β too, as a specific heat needs.
         """
-        if not callable(statistic):
-            raise TypeError(f"statistic must be a function, got {checks.describe(statistic)}")
+        checks.function("statistic", statistic)
         betas, by_beta = self._by_beta("beta", "chain_means")
         if functions.required_arguments(statistic) > 1:
             each = [lambda mean, beta=beta: statistic(mean, beta) for beta in betas]
@@ -101,8 +100,7 @@ class SampleResult(Storable, tabular.Tabular):
         """
         if (per := checks.number("per", per)) <= 0:
             raise ValueError(f"per must be above 0, got {per:g}")
-        if exact is not None and not callable(exact):
-            raise TypeError(f"exact must be a function of β, got {checks.describe(exact)}")
+        exact = None if exact is None else checks.function("exact", exact, " of β")
         betas, means, errors, r_hats = self._by_beta("beta", "mean", "error", "r_hat")
         if not np.isfinite(betas).all():
             raise ValueError("β = ∞ has no place on an axis: sample at a large finite β")
@@ -114,38 +112,31 @@ class SampleResult(Storable, tabular.Tabular):
             curve, expected = (np.array(list(map(exact, at)), np.float64) for at in (grid, betas))
 
         figure = figures.new_figure(6.8, 4.2 + 1.2 * compared)
-        panels = figure.subplots(
-            1 + compared, sharex=True, squeeze=False, height_ratios=[3, 1][: 1 + compared]
-        )[:, 0]
-        unmixed = r_hats > R_HAT_LIMIT
+        heights = [3, 1] if compared else [3]
+        figure.subplots(len(heights), sharex=True, height_ratios=heights)
+        top, bottom, unmixed = figure.axes[0], figure.axes[-1], r_hats > R_HAT_LIMIT
         for chosen, colour, label in (
             (~unmixed, "C0", "sample, ± 1 standard error"),
             (unmixed, "C3", f"not mixed: R-hat above {R_HAT_LIMIT}"),
         ):
             if chosen.any():
                 style: dict[str, Any] = {"marker": "o", "ms": 4, "ls": "", "color": colour}
-                panels[0].errorbar(
-                    betas[chosen], means[chosen], errors[chosen], label=label, **style
-                )
+                top.errorbar(betas[chosen], means[chosen], errors[chosen], label=label, **style)
                 if compared:
                     scores = (means - expected) / np.where(errors > 0, errors, np.nan)
-                    panels[1].plot(betas[chosen], scores[chosen], **style)
+                    bottom.plot(betas[chosen], scores[chosen], **style)
         if compared:
-            panels[0].plot(grid, curve, color="k", lw=1, label="exact", zorder=1)
-            panels[1].axhspan(-2, 2, color="0.9", zorder=0)
-            panels[1].axhline(0, color="k", lw=1, zorder=1)
+            top.plot(grid, curve, color="k", lw=1, label="exact", zorder=1)
+            bottom.axhspan(-2, 2, color="0.9", zorder=0)
+            bottom.axhline(0, color="k", lw=1, zorder=1)
             reach = 1.1 * np.fmax.reduce(np.abs(scores), initial=3)
-            panels[1].set_ylim(-reach, reach)
-            panels[1].set_ylabel("difference, in\nstandard errors")
-        panels[0].set_ylabel(
-            f"mean of {figures.literal(name)}" + (f" / {per:g}" if per != 1 else "")
-        )
-        panels[0].set_title(
-            figures.literal(self.model) + " (interrupted)" * self.interrupted, fontsize="medium"
-        )
-        panels[0].grid(alpha=0.25)
-        panels[0].legend(frameon=False)
-        panels[-1].set_xlabel("β")
+            bottom.set(ylim=(-reach, reach), ylabel="difference, in\nstandard errors")
+        top.set_ylabel(f"mean of {figures.literal(name)}" + (f" / {per:g}" if per != 1 else ""))
+        title = figures.literal(self.model) + " (interrupted)" * self.interrupted
+        top.set_title(title, fontsize="medium")
+        top.grid(alpha=0.25)
+        top.legend(frameon=False)
+        bottom.set_xlabel("β")
         return figures.finish(figure, path)
 
     def columns(self) -> dict[str, np.ndarray]:
@@ -162,25 +153,17 @@ class SampleResult(Storable, tabular.Tabular):
         return np.fmax.reduce(r_hats, axis=tuple(range(1, r_hats.ndim)), initial=np.nan)
 
     def __repr__(self) -> str:
-        columns = *self._by_beta("beta", "mean", "error"), self._worst_r_hat()
-        rows = [
-            (
-                f"{beta:g}",
-                np.array2string(mean.ravel(), precision=4, threshold=6)
-                if mean.ndim
-                else text.with_error(mean, error),
-                "unresolved" if np.isnan(r_hat) else f"{r_hat:.3f}",
-            )
-            for beta, mean, error, r_hat in zip(*columns, strict=True)
-        ]
-        return "\n".join(
-            [
-                *(f"WARNING: {caution}" for caution in self.cautions()),
-                f"{self.model}: {text.count(self.num_chains, 'chain')}, "
-                f"{text.count(self.num_steps, 'step')} after {self.burn_in:,}, seed {self.seed}",
-                text.table(["β", self.observable, "R-hat"], rows),
-            ]
-        )
+        betas, means, errors = self._by_beta("beta", "mean", "error")
+        r_hats = ["unresolved" if np.isnan(x) else f"{x:.3f}" for x in self._worst_r_hat()]
+        if means.ndim > 1:
+            shown = [np.array2string(mean.ravel(), precision=4, threshold=6) for mean in means]
+        else:
+            shown = list(map(text.with_error, means, errors))
+        rows = zip([f"{beta:g}" for beta in betas], shown, r_hats, strict=True)
+        chains, steps = text.count(self.num_chains, "chain"), text.count(self.num_steps, "step")
+        lines = [f"WARNING: {caution}" for caution in self.cautions()]
+        lines.append(f"{self.model}: {chains}, {steps} after {self.burn_in:,}, seed {self.seed}")
+        return "\n".join([*lines, text.table(["β", self.observable, "R-hat"], rows)])
 
 
 def _adds_an_axis(

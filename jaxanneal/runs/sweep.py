@@ -100,11 +100,8 @@ def gamma_sweep(
     size = len(gammas) * len(n) * math.prod(plan.observable.shape)
     checks.integer("gammas × record_at × the observable's size", size, 0, limits.RECORDED_VALUES)
 
-    saved = Checkpoint(
-        checkpoint,
-        lambda: {"job": "gamma_sweep", "gammas": gammas.tolist(), "n0": n0, **plan.settings()},
-        seed,
-    )
+    settings = {"job": "gamma_sweep", "gammas": gammas.tolist(), "n0": n0}
+    saved = Checkpoint(checkpoint, lambda: settings | plan.settings(), seed)
     steps = np.unique(n)
     stored = _records_to_resume(saved, steps, num_steps)
     job = plan.runner(num_steps, saved, PowerSums.bytes_needed(plan, len(n)))

@@ -67,9 +67,8 @@ class SweepResult(PlottedCurves):
 
     def exact(self, num_steps: int | None = None) -> ExactSweep:
         """The same sweep without sampling error, at the recorded steps up to `num_steps`."""
-        last = checks.integer(
-            "num_steps", self.n[-1] if num_steps is None else num_steps, self.n[0]
-        )
+        first, final = self.n[[0, -1]]
+        last = checks.integer("num_steps", final if num_steps is None else num_steps, first)
         is_lost = self.observable_is_function and self.observable_values is None
         if self.schedule is not None or is_lost:
             raise ValueError(
@@ -111,11 +110,9 @@ class SweepResult(PlottedCurves):
         self._draw_moments(panels, entry, variances, errors)
         for k, colour in enumerate(self._colours):
             # Marks along the foot of the axes, a row for each γ, since these points have no height.
-            height = np.full((~resolved[k]).sum(), 0.02 + 0.02 * (k % 10))
-            foot = spread.get_xaxis_transform()
-            spread.plot(
-                self.n[~resolved[k]], height, "x", color=colour, markersize=4, transform=foot
-            )
+            steps, foot = self.n[~resolved[k]], spread.get_xaxis_transform()
+            height = np.full(len(steps), 0.02 + 0.02 * (k % 10))
+            spread.plot(steps, height, "x", color=colour, markersize=4, transform=foot)
         if not resolved.all():
             spread.plot([], [], "x", color="0.4", label="unresolved: too few chains differ")
         if overlay is not None:
@@ -132,12 +129,10 @@ class SweepResult(PlottedCurves):
             if not np.array_equal(exact.gammas, self.gammas) or shapes[0] != shapes[1]:
                 raise ValueError("exact must have the same gammas and observable as this sweep")
             return exact
-        if exact is not None:
-            if not isinstance(exact, bool):
-                raise TypeError(
-                    f"exact must be a bool or an exact sweep, got {checks.describe(exact)}"
-                )
+        if isinstance(exact, bool):
             return self.exact() if exact else None
+        if exact is not None:
+            raise TypeError(f"exact must be a bool or an exact sweep, got {checks.describe(exact)}")
         shape, space = self.mean.shape[2:], space_of_sweep(self)
         if space is None or not is_affordable((space.size, *shape)):
             return None
@@ -160,12 +155,10 @@ class SweepResult(PlottedCurves):
         """Draw A_n for single chains and, if π_∞(f) is known, their `tail_supremum`."""
         name, entry = self.component(component)
         with_tails = limit is not None or self.limit is not None
-        tails = self.tail_supremum(limit)[(*entry, slice(None))] if with_tails else None
+        tails = self.tail_supremum(limit)[*entry, :] if with_tails else None
         figure = figures.new_figure(4.4 * (1 + with_tails), 4.6)
         single, *others = figure.subplots(1, 1 + with_tails, sharex=True, squeeze=False)[0]
-        for paths, colour in zip(
-            self.paths[(*entry, slice(_PATHS_SHOWN))], self._colours, strict=True
-        ):
+        for paths, colour in zip(self.paths[*entry, :_PATHS_SHOWN], self._colours, strict=True):
             single.plot(self.n, paths, color=colour, lw=0.8)
         single.set(xscale="log", xlabel="step $n$", ylabel="$A_n$ of single chains")
         single.grid(alpha=0.25)

@@ -13,17 +13,11 @@ class Budget:
         self._began = monotonic()
         self.deadline = math.inf if time_limit is None else time_limit
         self.num_sweeps = math.inf if num_sweeps is None else num_sweeps
+        self.timed = time_limit is not None
+        self.limited = self.timed or num_sweeps is not None
         self.sweeps = 0
         self.reserve = 0.0  # seconds that concluding a round takes
         self._recent = 0.0, 0.0  # sweeps, and their seconds
-
-    @property
-    def timed(self) -> bool:
-        return self.deadline < math.inf
-
-    @property
-    def limited(self) -> bool:
-        return self.timed or self.num_sweeps < math.inf
 
     def now(self) -> float:
         return greatest_over_hosts(monotonic() - self._began)[0]
@@ -51,6 +45,9 @@ class Budget:
         if self.timed:
             left = min(left, self.sweeps_before(min(until, self.deadline) - self.reserve))
         return left
+
+    def is_past(self, time: float) -> bool:
+        return self.timed and self.now() >= time
 
     def overdue(self) -> bool:
         """Whether the deadline is well past."""

@@ -51,16 +51,13 @@ class Elite:
     def __init__(self, model: Model, size: int | None, feasible: Feasible | None) -> None:
         self.model, self.size, self.feasible = model, size or _DEFAULT_SIZE, feasible
         self.must_fill = size is not None and size > 1  # the next best states are worth work too
-        self.states: PyTree = jax.tree.map(
-            lambda like: np.zeros((0, *like.shape), like.dtype), model.state_like()
-        )
+        like = model.state_like()
+        self.states: PyTree = jax.tree.map(lambda x: np.zeros((0, *x.shape), x.dtype), like)
         self.energies = np.zeros(0)
         self.history: list[tuple[float, int, float]] = []
         # The latest that `feasible` turned down, by which a checkpoint tells it from a laxer one.
-        state_size = size_of(model.state_like())
-        self.refused: deque[list[np.ndarray]] = deque(
-            maxlen=min(256, 2**22 // (state_size + 1) + 1)
-        )
+        most_refused = min(256, 2**22 // (size_of(like) + 1) + 1)
+        self.refused: deque[list[np.ndarray]] = deque(maxlen=most_refused)
 
     @property
     def energy(self) -> float:
@@ -74,7 +71,7 @@ class Elite:
     def reaches(self, target: float | None) -> bool:
         if target is None or not len(self.energies):
             return False
-        sense = np.sign(objective_of(self.model, 1e300))
+        sense = np.sign(self.model.objective_scale)
         # A sum of real weights may miss the number that the user typed by a few roundings.
         slack = 0 if self.energy % 1 == 0 else 1e-14 * abs(target)
         return sense * (objective_of(self.model, self.energy) - target) <= slack

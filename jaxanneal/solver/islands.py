@@ -85,13 +85,11 @@ class Islands:
     def _process(self, now: int, stop: int) -> Process:
         stops, betas, selection = self.stages
         stops = stops * self.steps_per_sweep
-        table = Table.of(
-            now, betas[np.searchsorted(stops, np.arange(now, stop), "right")], self.unit
-        )
+        stage_of_step = np.searchsorted(stops, np.arange(now, stop), "right")
         chosen = np.flatnonzero(selection[1:])
         strengths = selection[chosen + 1] * np.abs(self.scales).max()
         move = Resampling.at(stops[chosen], strengths, self.ratios, self.lanes)
-        return Process(self.kernel, table, move=move)
+        return Process(self.kernel, Table.of(now, betas[stage_of_step], self.unit), move=move)
 
 
 def _view(shared: blocks.Shared, block: blocks.Block) -> PyTree:

@@ -5,17 +5,15 @@ components of the graph are such regions too.
 """
 
 import numpy as np
-import scipy.sparse
+from numpy.random import Generator
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from jaxanneal.solver.reductions import as_spins, from_spins, has_fields
 
 
 def merge(
-    couplings: scipy.sparse.csr_array,
-    values: tuple[int, int],
-    states: np.ndarray,
-    rng: np.random.Generator,
+    couplings: csr_array, values: tuple[int, int], states: np.ndarray, rng: Generator
 ) -> np.ndarray:
     """A state at least as good as each of `states`. `couplings` are from `spin_couplings`."""
     symmetric = not has_fields(couplings)
@@ -31,11 +29,7 @@ def merge(
 
 
 def _adopt(
-    couplings: scipy.sparse.csr_array,
-    spins: np.ndarray,
-    fields: np.ndarray,
-    sites: np.ndarray,
-    rng: np.random.Generator,
+    couplings: csr_array, spins: np.ndarray, fields: np.ndarray, sites: np.ndarray, rng: Generator
 ) -> None:
     """Turn over those regions of `sites` that lower the energy, and half of those that tie."""
     if not len(sites):

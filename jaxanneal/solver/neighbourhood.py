@@ -41,8 +41,6 @@ def explore(space: SearchSpace, elite: Elite, budget: Budget, rng: np.random.Gen
             elite.offer(space.lift(neighbours, rng), budget)
         if budget.overdue():
             break
-    for batch in space.hidden_states(
-        distinct(space.restrict(elite.states), elite.size), elite.size
-    ):
-        if len(batch):
-            elite.offer(batch, budget)
+    cores = distinct(space.restrict(elite.states), elite.size)
+    for batch in filter(len, space.hidden_states(cores, elite.size)):
+        elite.offer(batch, budget)

@@ -48,10 +48,9 @@ def find_penalties(model: Quadratic) -> Penalties | None:
     # Each pass at least halves the unit. A spread of terms is enough to rule most units out.
     sample = magnitudes[:: len(terms) // 2**14 + 1]
     while unit > 1e-8 * largest and best_share > _DECISIVE:
-        if (multiples := np.rint(sample / unit)).any():
-            unit = np.quantile(
-                sample[multiples > 0] / multiples[multiples > 0], 0.5, method="lower"
-            )
+        multiples = np.rint(sample / unit)
+        if (large := multiples > 0).any():
+            unit = np.quantile(sample[large] / multiples[large], 0.5, method="lower")
         misfit = _misfit(sample, unit)
         if misfit < best_share * unit:
             misfit = _misfit(magnitudes, unit)

@@ -185,9 +185,8 @@ class TourSpace(SearchSpace):
         moves = _some(len(states) * self.size**2, self.size, rng)[:, None]
         origins, first, last = np.unravel_index(moves, (len(states), self.size, self.size))
         turns = np.arange(self.size)
-        return states[
-            origins, np.where((first <= turns) & (turns <= last), first + last - turns, turns)
-        ]
+        is_reversed = (first <= turns) & (turns <= last)
+        return states[origins, np.where(is_reversed, first + last - turns, turns)]
 
 
 class QuadraticSpace(SearchSpace):
@@ -217,10 +216,8 @@ class QuadraticSpace(SearchSpace):
             self.used.append("the absence of frustration")
             spins = unfrustrated.lowest_spins(reduction.couplings, ground, count)
             if not must_fill and self.size > _MOST_SITES_TO_CUT:
-                mirrored = (
-                    [] if has_fields(reduction.couplings) else [np.append(-ground[:-1], ground[-1])]
-                )
-                spins, complete = iter([ground, *mirrored]), False
+                opposite, complete = np.append(-ground[:-1], ground[-1]), False
+                spins = iter([ground] if has_fields(reduction.couplings) else [ground, opposite])
             states = (s if s is None else from_spins(s, self.core.values) for s in spins)
         return _batched(reduction.lift_in_order(states, count, complete=complete))
 
@@ -307,9 +304,9 @@ def _batched(states: Iterator[np.ndarray | None]) -> Iterator[np.ndarray]:
 def _for_kernels(model: Quadratic) -> Quadratic:
     """`model` with flat states, its best sweep order, and weights for which β fits in float32."""
     largest = model.largest_change() or 1.0
-    if 1e-15 < largest < 1e15 and len(model.shape) == 1 and model.pinned_order is None:
+    shift = 0 if 1e-15 < largest < 1e15 else -math.frexp(largest)[1]
+    if not shift and len(model.shape) == 1 and model.pinned_order is None:
         return model  # and so keeps its tables from one call to the next
-    shift = -math.frexp(largest)[1] if not 1e-15 < largest < 1e15 else 0
     linear, weights = np.ldexp(model.linear, shift), np.ldexp(model.weights, shift)
     return replace(
         model, linear=linear, weights=weights, offset=0.0, shape=linear.shape, pinned_order=None

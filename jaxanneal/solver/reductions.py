@@ -10,7 +10,6 @@ the lowest states of the model follow from those of the core.
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -20,11 +19,6 @@ from jaxanneal.models.colouring import adjacency
 from jaxanneal.solver.shortlist import Shortlist
 
 _WORTHWHILE = 0.01  # the share of the sites that a pass must be able to remove
-
-
-class Elimination(NamedTuple):
-    sites: np.ndarray  # no two are neighbours
-    couplings: scipy.sparse.csr_array  # their rows at the time, over all original sites
 
 
 def spin_couplings(model: Quadratic) -> scipy.sparse.csr_array:
@@ -61,7 +55,8 @@ class Reduction:
 
     def __init__(self, model: Quadratic, reduce: bool = True) -> None:
         self.model, self.kept = model, np.arange(model.num_sites + 1)
-        self.eliminations: list[Elimination] = []
+        # Sites of which no two are neighbours, and their rows at the time, over all original sites.
+        self.eliminations: list[tuple[np.ndarray, scipy.sparse.csr_array]] = []
         self.couplings = spin_couplings(model)
         while reduce and (removed := self._removable()).size:
             self._eliminate(removed)
@@ -78,10 +73,8 @@ class Reduction:
             spins[self.kept] = as_spins(states).T
             for sites, couplings in reversed(self.eliminations):
                 fields = couplings @ spins
-                up = np.where(
-                    fields == 0, rng.integers(2, size=fields.shape, dtype=bool), fields < 0
-                )
-                spins[sites] = 2 * up - 1
+                tie_breaks = rng.integers(2, size=fields.shape, dtype=bool)
+                spins[sites] = 2 * np.where(fields == 0, tie_breaks, fields < 0) - 1
             states = from_spins(spins.T.astype(np.int8), self.model.values)
         return states.reshape(len(states), *self.model.shape)
 
@@ -153,9 +146,7 @@ class Reduction:
         rows, size = self.couplings[removed], len(self.kept)
         original = rows.data, self.kept[rows.indices], rows.indptr
         shape = len(removed), self.model.num_sites + 1
-        self.eliminations.append(
-            Elimination(self.kept[removed], scipy.sparse.csr_array(original, shape))
-        )
+        self.eliminations.append((self.kept[removed], scipy.sparse.csr_array(original, shape)))
         degrees = np.diff(rows.indptr)
         stars = _triangles(rows[(degrees == 2) | (degrees == 3)]), _contractions(rows[degrees > 3])
         first, second, weights = map(np.concatenate, zip(*stars, strict=True))

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxanneal._core import storage, text
-from jaxanneal._core.pytrees import PyTree
+from jaxanneal._core.pytrees import PyTree, take
 from jaxanneal.models.base import Model, ProductModel
 from jaxanneal.models.tours.tour import Tour
 from jaxanneal.results import figures
@@ -28,8 +28,7 @@ _REASONS = {
 
 def objective_of(model: Model, energy: Energy) -> Energy:
     """An energy in the problem's own terms."""
-    scale, offset = getattr(model, "objective_scale", 1.0), getattr(model, "objective_offset", 0.0)
-    return offset + scale * energy
+    return model.objective_offset + model.objective_scale * energy
 
 
 def ties(energies: np.ndarray | float, energy: float) -> np.ndarray:
@@ -76,8 +75,7 @@ class SolveResult(storage.Storable):
     @property
     def best_states(self) -> PyTree:
         """Those of `states` that tie for the best energy."""
-        tied = ties(self.energies, self.energy)
-        return jax.tree.map(lambda leaf: leaf[tied], self.states)
+        return take(self.states, ties(self.energies, self.energy))
 
     @property
     def missed_target(self) -> bool:
@@ -86,7 +84,7 @@ class SolveResult(storage.Storable):
 
     @property
     def objective_name(self) -> str:
-        return getattr(self.model, "objective_name", "energy")
+        return self.model.objective_name
 
     def plot(self, path: storage.FilePath | None = None) -> "figures.Figure":
         """The best objective against time, saved to `path` if there is one."""

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxanneal._core.pytrees import PyTree, join, take
-from jaxanneal.solver import tabu, temperatures
+from jaxanneal.solver import tabu
 from jaxanneal.solver.elite import distinct
 from jaxanneal.solver.finder import Finder
 from jaxanneal.solver.islands import Chains, Islands, Observation, Stages
@@ -16,7 +17,7 @@ from jaxanneal.solver.neighbourhood import explore
 from jaxanneal.solver.problem import BIFURCATION, Method, QuadraticSpace
 from jaxanneal.solver.result import ties
 from jaxanneal.solver.strategy import Outcome, Round, Strategy
-from jaxanneal.solver.temperatures import Reading
+from jaxanneal.solver.temperatures import Reading, read_stage
 
 _OBSERVATION_SECONDS = 0.05
 _MOST_MERGED = 64
@@ -82,9 +83,8 @@ class Search(Finder):
     def advance(self, steps: int) -> int:
         live = self.live or self._begin()
         began = self.budget.now()
-        next_observation = min(
-            live.stops[-1], (live.done // self.observe_every + 1) * self.observe_every
-        )
+        every = self.observe_every
+        next_observation = min(live.stops[-1], (live.done // every + 1) * every)
         if self.round.is_pilot:
             next_observation = live.stops[live.stops > live.done][0]
         if self.budget.timed:  # the speed may have been misjudged
@@ -96,7 +96,7 @@ class Search(Finder):
             self._observe(live)
         self.budget.note_speed(taken, self.budget.now() - began)
         if live.done == live.stops[-1]:
-            self._conclude(live)
+            self._tell(self._conclude(live))
         elif self.budget.timed:
             self._fit(live)
         return taken
@@ -163,9 +163,8 @@ class Search(Finder):
         if self.round.method == BIFURCATION:  # its stages give totals, not rates
             steps = sweeps[held] * self.islands.steps_per_sweep
             betas = np.diff(np.cumsum(self.round.betas)[held], prepend=0) / steps
-        return Stages(
-            live.stops[held], betas, np.broadcast_to(self.round.selection, sweeps.shape)[held]
-        )
+        selection = np.broadcast_to(self.round.selection, sweeps.shape)
+        return Stages(live.stops[held], betas, selection[held])
 
     def _observe(self, live: Progress) -> None:
         observed = self.islands.observe()
@@ -178,8 +177,7 @@ class Search(Finder):
     def _read(self, live: Progress, observed: Observation) -> None:
         if self.seen is not None:
             beta = self.round.betas[np.searchsorted(live.stops, live.done)]
-            reading = temperatures.read_stage(beta, self.seen, observed, self.problem)
-            live.readings.append(reading)
+            live.readings.append(read_stage(beta, self.seen, observed, self.problem))
             self.seen = observed
 
     def _offer_best(self, observed: Observation, count: int) -> None:
@@ -195,7 +193,7 @@ class Search(Finder):
         order = np.argsort(chains.energies, kind="stable")[:most]
         return distinct(take(chains.states, order), count)
 
-    def _conclude(self, live: Progress) -> None:
+    def _conclude(self, live: Progress) -> Outcome:
         began, observed, rng = self.budget.now(), self.islands.observe(), self._rng()
         self._read(live, observed)
         # A chain that began at the best state may have that as its best, which is no news.
@@ -217,18 +215,16 @@ class Search(Finder):
             violations = self.problem.penalties.violation(own.states[better])
         self.budget.reserve = max(self.budget.now() - began, self.budget.reserve / 2)
         self.live, self.seen = None, None
-        self._tell(
-            Outcome(
-                sweeps=live.done,
-                seconds=self.budget.now(),
-                left=self.budget.left(),
-                energy=float(energy),
-                best=self.elite.energy,
-                agreement=np.mean(own.energies == own.energies.min()),
-                violations=violations,
-                readings=live.readings,
-                matched=live.matched,
-            )
+        return Outcome(
+            sweeps=live.done,
+            seconds=self.budget.now(),
+            left=self.budget.left(),
+            energy=float(energy),
+            best=self.elite.energy,
+            agreement=np.mean(own.energies == own.energies.min()),
+            violations=violations,
+            readings=live.readings,
+            matched=live.matched,
         )
 
     def _cross_plateau(self, live: Progress, chains: Chains, rng: np.random.Generator) -> None:
@@ -241,18 +237,11 @@ class Search(Finder):
             return
         lowest = np.flatnonzero(chains.energies == chains.energies.min())
         states = chains.states[rng.permutation(lowest)[:_MOST_MERGED]]
-        if not tabu.is_plateau(space.reduction.couplings, states):
+        if not tabu.is_plateau(couplings := space.reduction.couplings, states):
             return
         until, before = (budget.now() + budget.deadline) / 2, self.elite.energy
-        walked = tabu.search(
-            space.reduction.couplings,
-            space.core.values,
-            states,
-            tabu.num_steps(space.size, live.done),
-            rng,
-            lambda: budget.timed and budget.now() >= until,
-        )
-        self.offer(walked, rng)
+        steps, must_stop = tabu.num_steps(space.size, live.done), partial(budget.is_past, until)
+        self.offer(tabu.search(couplings, space.core.values, states, steps, rng, must_stop), rng)
         if self.elite.energy < before:
             self.methods["tabu search"] = None
 

@@ -72,8 +72,7 @@ def solve(
         checkpoint: A file to save to as it runs. The same call resumes from it.
         progress: Whether to show a progress bar; by default, in a terminal or a notebook.
     """
-    if time_limit is not None:
-        time_limit = checks.number("time_limit", time_limit, 0)
+    time_limit = None if time_limit is None else checks.number("time_limit", time_limit, 0)
     if num_sweeps is not None:
         num_sweeps = checks.integer("num_sweeps", num_sweeps, 0, limits.STEPS)
     budget = Budget(time_limit, num_sweeps)
@@ -86,8 +85,7 @@ def solve(
     target = None if target is None else checks.number("target", target)
     if num_chains is not None:
         num_chains = checks.integer("num_chains", num_chains, 1, limits.CHAINS)
-    if feasible is not None and not callable(feasible):
-        raise TypeError(f"feasible must be a function of a state, got {checks.describe(feasible)}")
+    feasible = None if feasible is None else checks.function("feasible", feasible, " of a state")
     if num_states is not None:
         num_states = checks.integer("num_states", num_states, 1, _MOST_STATES)
     elite = Elite(model, num_states, feasible)

@@ -23,18 +23,17 @@ def check_starts(model: Model, given: Any, name: str = "initial_state") -> PyTre
         given = _from_result(model, given, name)
     if isinstance(model, ProductModel | Tour):
         given = list(given) if isinstance(given, Iterator) or _is(given, "SamplesArray") else given
-        if isinstance(given, list | tuple) and given and all(map(_is_labelled, given)):
-            return join(*(check_starts(model, one, name) for one in given))
+        listed = given if isinstance(given, list | tuple) else ()
+        if listed and all(isinstance(one, Mapping) or holds_samples(one) for one in listed):
+            return join(*(check_starts(model, one, name) for one in listed))
         given = _from_dimod(model, given)
     if isinstance(model, Tour):
         given = _from_cities(model, given, name)
     states = model.check_states(name, given)
     batch = model.batch_shape(states)
-    if not math.prod(batch):
+    if not (count := math.prod(batch)):
         raise ValueError(f"{name} holds no state")
-    return jax.tree.map(
-        lambda leaf: np.reshape(leaf, (math.prod(batch), *np.shape(leaf)[len(batch) :])), states
-    )
+    return jax.tree.map(lambda x: np.reshape(x, (count, *np.shape(x)[len(batch) :])), states)
 
 
 def _is(given: object, kind: str) -> bool:
@@ -52,10 +51,6 @@ def holds_samples(given: object) -> bool:
 
 def _is_table(given: Any) -> bool:
     return frames.is_frame(given) and set(_SAMPLE_SET_COLUMNS) <= set(given)
-
-
-def _is_labelled(given: object) -> bool:
-    return isinstance(given, Mapping) or holds_samples(given)
 
 
 def _from_result(model: Model, result: Any, name: str) -> PyTree:

@@ -8,7 +8,7 @@ which drives the walk into the rarer parts.
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse
+from scipy.sparse import csr_array
 
 from jaxanneal.solver.reductions import as_spins, from_spins, has_fields
 
@@ -20,7 +20,7 @@ _MEMORY = 150  # steps in which a charge fades by a factor of e
 _STRIDE = 16  # steps between fadings
 
 
-def is_plateau(couplings: scipy.sparse.csr_array, states: np.ndarray) -> bool:
+def is_plateau(couplings: csr_array, states: np.ndarray) -> bool:
     """Whether these states of equal energy are many, and have little in common."""
     if len(states) < 8:
         return False
@@ -37,7 +37,7 @@ def num_steps(size: int, sweeps: int) -> int:
 
 
 def search(
-    couplings: scipy.sparse.csr_array,
+    couplings: csr_array,
     values: tuple[int, int],
     states: np.ndarray,
     steps: int,

@@ -38,15 +38,13 @@ def hurried_betas(model: Model) -> np.ndarray:
     return np.append(np.geomspace(betas[8], betas[22], STAGES - 1), np.inf)
 
 
-def read_stage(
-    beta: float, before: Observation, after: Observation, problem: SearchSpace
-) -> Reading:
-    memory, importance = 0.0, problem.importance
+def read_stage(beta: float, before: Observation, after: Observation, space: SearchSpace) -> Reading:
+    memory, importance = 0.0, space.importance
     if importance is not None:
         watched = slice(None, None, len(importance) // _WATCHED_SITES + 1)
-        old, new = (problem.sites(x.current.states[:64])[:, watched] for x in (before, after))
+        old, new = (space.sites(x.current.states[:64])[:, watched] for x in (before, after))
         # Hot Metropolis sweeps turn a spin over every time, which shows no more than forgetting.
-        most = 0.5 if isinstance(problem.core, BinaryModel) else 1
+        most = 0.5 if isinstance(space.core, BinaryModel) else 1
         moved = (np.minimum((old != new).mean(0), most) * importance[watched]).sum()
         apart = ((new[1:] != new[:-1]).mean(0) * importance[watched]).sum()
         memory = max(1 - moved / apart, 0) if apart else 1.0

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
 from jaxanneal.solver.shortlist import Shortlist
@@ -20,15 +20,13 @@ _FLOWS_BETWEEN_PAUSES = 512
 Flow = dict[tuple[int, int], float]  # along each edge, in both directions with opposite signs
 
 
-def unfrustrated_spins(couplings: scipy.sparse.csr_array) -> np.ndarray | None:
+def unfrustrated_spins(couplings: csr_array) -> np.ndarray | None:
     """The spins that satisfy every coupling, if there are any."""
     # Each site stands twice, once up and once down, joined to what that asks of its neighbours.
-    size, opposed = couplings.shape[0], couplings.data > 0
-    asked = np.concatenate(
-        [couplings.indices + size * opposed, couplings.indices + size * ~opposed]
-    )
+    size, others, opposed = couplings.shape[0], couplings.indices, couplings.data > 0
+    asked = np.concatenate([others + size * opposed, others + size * ~opposed])
     starts = np.concatenate([couplings.indptr, couplings.indptr[1:] + np.int64(couplings.nnz)])
-    cover = scipy.sparse.csr_array((np.ones(len(asked)), asked, starts), (2 * size,) * 2)
+    cover = csr_array((np.ones(len(asked)), asked, starts), (2 * size,) * 2)
     up, down = np.split(connected_components(cover, connection="strong")[1], 2)
     return None if (up == down).any() else np.where(up < down, 1, -1).astype(np.int8)
 
@@ -42,7 +40,7 @@ class Cut(NamedTuple):
 
 
 def lowest_spins(
-    couplings: scipy.sparse.csr_array, ground: np.ndarray, count: int
+    couplings: csr_array, ground: np.ndarray, count: int
 ) -> Iterator[np.ndarray | None]:
     """The `count` lowest states in order, from `ground` up. `None` is a pause in long work."""
     yield ground
@@ -68,9 +66,7 @@ def lowest_spins(
         yield spins
 
 
-def _move_across(
-    graph: scipy.sparse.csr_array, cut: Cut, site: int, limit: float
-) -> tuple[float, Cut] | None:
+def _move_across(graph: csr_array, cut: Cut, site: int, limit: float) -> tuple[float, Cut] | None:
     """The smallest cut that first differs from `cut` at `site`, if it adds less than `limit`."""
     side, added = site in cut.turned, 0.0
     sign = -1 if side else 1  # the flow leaves a site that is being turned, and enters the others
@@ -96,9 +92,8 @@ def _move_across(
         while frontier and is_maximal:
             u = frontier.popleft()
             row = slice(graph.indptr[u], graph.indptr[u + 1])
-            for v, capacity in zip(
-                graph.indices[row].tolist(), graph.data[row].tolist(), strict=True
-            ):
+            edges = zip(graph.indices[row].tolist(), graph.data[row].tolist(), strict=True)
+            for v, capacity in edges:
                 if v in reached or (v in cut.turned) != side or spare(u, v, capacity) <= 0:
                     continue
                 if v > site:
