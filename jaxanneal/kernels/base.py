@@ -44,6 +44,7 @@ class Kernel(ABC):
     fusable: ClassVar[bool] = False  # whether `step` and `measure` may run in `as_one_kernel`
     fault: ClassVar[str | None] = None  # what went wrong, if a block is not `sound`
     unroll: ClassVar[int] = 1  # steps in one trip of the loop; a GPU waits for the host once a trip
+    in_registers: ClassVar[bool] = False  # whether a step is elementwise in the chains
     splits: ClassVar[bool] = False  # whether one block can be spread over several devices
     on_cpu: bool
 

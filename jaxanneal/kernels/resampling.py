@@ -1,6 +1,6 @@
 """The move of population annealing (Hukushima and Iba 2003): low chains replace high ones."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 import jax
@@ -24,7 +24,6 @@ class History(NamedTuple):
 
 
 @pytree
-@dataclass(frozen=True)
 class Resampling(Move):
     """Systematic resampling, which gives each chain its share of the group's lanes to within one.
 

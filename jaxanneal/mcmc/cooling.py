@@ -1,6 +1,6 @@
 """β for each chain at each step, as the loop reads it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Self
 
 import jax
@@ -16,7 +16,6 @@ TABLE_STEPS = 8192
 
 
 @pytree
-@dataclass(frozen=True)
 class Formula:
     """A schedule, whose numbers may differ between temperatures."""
 
@@ -35,7 +34,6 @@ class Formula:
 
 
 @pytree
-@dataclass(frozen=True)
 class Table:
     """β that the host has worked out, for the steps between two multiples of `TABLE_STEPS`."""
 

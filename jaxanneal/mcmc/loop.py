@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 import jax
@@ -46,7 +46,6 @@ class Chains(NamedTuple):
 
 
 @pytree
-@dataclass(frozen=True)
 class Process:
     """All that defines the chains of a block, apart from their keys and starts."""
 
@@ -64,8 +63,11 @@ class Process:
     @property
     def is_fused(self) -> bool:
         """A user's function may hold anything, so with one only the kernel's own sweep is fused."""
-        built_in = self.observable is None or self.observable.tracked
-        return bool(self.kernel.fusable and self.schedule.built_in and built_in)
+        return self.kernel.fusable and self._is_built_in
+
+    @property
+    def _is_built_in(self) -> bool:
+        return bool(self.schedule.built_in and (self.observable is None or self.observable.tracked))
 
     @property
     def group_size(self) -> int:
@@ -154,6 +156,8 @@ class Process:
             return block, self._observe(block, tally, beta, stream), stream.clock
 
         def apart(_: int, carry: PyTree) -> PyTree:
+            if self.kernel.in_registers and self._is_built_in:  # many steps make one launch
+                return step(carry)
             return lax.optimization_barrier(step(carry))  # or XLA would fuse, and repeat, steps
 
         carry = chains.block, chains.tally, now

@@ -1,7 +1,7 @@
 """Observables: a user's name or function, checked and put in the form that chains evaluate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import jax
 import numpy as np
@@ -17,7 +17,6 @@ ObservableLike = str | Callable[[PyTree], ArrayLike] | None
 
 
 @pytree
-@dataclass(frozen=True)
 class Observable:
     function: functions.PerChain | None  # of one state; None for a built-in
     built_in: str | None = field(metadata=STATIC)

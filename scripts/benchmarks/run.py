@@ -18,6 +18,7 @@ from pathlib import Path
 
 SUITES = [
     "sampling",
+    "gpu",
     "scaling",
     "corners",
     "models",

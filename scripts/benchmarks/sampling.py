@@ -1,4 +1,7 @@
-"""Sampling on one core, in updates per nanosecond."""
+"""Sampling on one core, in updates per nanosecond.
+
+On a machine with a GPU, set JAX_PLATFORMS=cpu.
+"""
 
 from collections.abc import Iterator
 
@@ -49,7 +52,7 @@ def own_vmap_row(chains: int, steps: int) -> Row:
     return compared(f"{name}, a user's `jit(vmap(anneal))`", ours, "`gamma_sweep`", sweep, 0.5)
 
 
-def cpu_rows() -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     graphs = dict(map(instances.gset, ["G22", "G55", "G81"]))
     (g22, random), _, (g81, torus) = graphs.items()
     jobs = [(name, model, GAMMAS, 20) for name, model in graphs.items()]
@@ -115,25 +118,3 @@ def cpu_rows() -> Iterator[Row]:
         )
         yield compared(f"{size} spins, 16 γ × 4096 chains", ours, "plain JAX", theirs, 20)
     yield own_vmap_row(64, 1000)
-
-
-def gpu_rows() -> Iterator[Row]:
-    for work, build, num_gammas, chains, steps, target in [
-        ("32768² lattice", lambda: ja.lattice((32768, 32768)), 1, 1, 2000, 3000),
-        ("64² lattice × 65536 chains", lambda: ja.lattice((64, 64)), 1, 65536, 5000, 2500),
-        ("G22 × 8192 chains", lambda: instances.gset("G22")[1], 1, 8192, 5000, 200),
-        ("G81 × 2048 chains", lambda: instances.gset("G81")[1], 1, 2048, 5000, 1000),
-        ("5 spins, 16 γ × 4096 chains", lambda: instances.tiny(5), 16, 4096, 100_000, 500),
-    ]:
-        if jax.default_backend() == "cpu":
-            yield Row(f"GPU, {work}", "unmeasured", target=str(target))
-        else:
-            ours = rate(build(), np.linspace(0.1, 0.4, num_gammas), chains, steps, "magnetization")
-            yield Row(f"GPU, {work}", f"{ours:.0f}", target=str(target), met=ours >= target)
-
-
-def rows() -> Iterator[Row]:
-    """On a machine with a GPU, set JAX_PLATFORMS=cpu for the CPU rows."""
-    if jax.default_backend() == "cpu":
-        yield from cpu_rows()
-    yield from gpu_rows()

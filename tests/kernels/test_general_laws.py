@@ -7,7 +7,8 @@ import pytest
 
 import jaxanneal as ja
 from jaxanneal._core import storage
-from jaxanneal.kernels.common.categorical import Candidates, below
+from jaxanneal.kernels.common.categorical import Candidates
+from jaxanneal.kernels.common.randomness import below
 from tests import zoo
 from tests.exact.plain import SYSTEMS, observables, system
 from tests.support import REFERENCE, worst_z

@@ -14,7 +14,7 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from jaxanneal.kernels.common.fusion import in_memory, row_at
-from jaxanneal.kernels.common.randomness import U32, Stream, unit_interval
+from jaxanneal.kernels.common.randomness import U32, Stream, below, fine_uniform
 
 T = TypeVar("T")
 Value: TypeAlias = jax.Array | np.signedinteger | int  # of a site: a constant, if work unrolls
@@ -116,19 +116,6 @@ class Candidates(NamedTuple):
 
     def _first(self, items: Sequence[jax.Array]) -> jax.Array:
         return items[0][0] if self.stacked else items[0]
-
-
-def below(size: ArrayLike, word: jax.Array, finer: ArrayLike = 0) -> jax.Array:
-    """A uniform number below `size`. With a second word, its bias is under size / 2^64."""
-    size = jnp.broadcast_to(jnp.asarray(size, U32), word.shape)
-    low = size * word
-    carried = low + lax.mulhi(size, jnp.full_like(word, finer)) < low
-    return lax.mulhi(size, word) + carried.astype(U32)
-
-
-def fine_uniform(word: jax.Array, finer: jax.Array) -> jax.Array:
-    """Uniform on (0, 2^31]. The second word keeps chances below 2^-31 from rounding to zero."""
-    return (word >> 1).astype(jnp.int32).astype(jnp.float32) + unit_interval(finer)
 
 
 def accepts(cost: jax.Array, rate: jax.Array, uniform: jax.Array) -> jax.Array:

@@ -1,6 +1,6 @@
 """A graph as the kernels read it: one row of neighbours for each site, in sweep order."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,6 @@ class Bucket(NamedTuple):
 
 
 @pytree
-@dataclass(frozen=True)
 class Neighbours:
     """Compressed rows, each padded to whole groups, so that memory is linear in the edges."""
 

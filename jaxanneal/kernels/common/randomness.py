@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.typing import ArrayLike
 
 from jaxanneal._core.pytrees import Array
@@ -85,7 +86,7 @@ class Stream(NamedTuple):
 
     def words(self, place: ArrayLike = 0, draw: int = 0) -> Words:
         """Four independent words for each chain and `place`, which broadcasts against (lanes,)."""
-        return philox(self.keys, (place, *self.clock, jnp.full(self.lanes, draw, U32)))
+        return philox(self.keys, (place, *self.clock, jnp.full_like(self.keys[0], draw)))
 
 
 class SweepNoise(NamedTuple):
@@ -128,3 +129,16 @@ def _mix(word: jax.Array, mask: ArrayLike) -> jax.Array:
 def unit_interval(word: jax.Array) -> jax.Array:
     """A float32 uniform on (0, 1], finest near 0."""
     return ((word >> 1).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-31
+
+
+def below(size: ArrayLike, word: jax.Array, finer: ArrayLike = 0) -> jax.Array:
+    """A uniform number below `size`. With a second word, its bias is under size / 2^64."""
+    size = jnp.broadcast_to(jnp.asarray(size, U32), word.shape)
+    low = size * word
+    carried = low + lax.mulhi(size, jnp.full_like(word, finer)) < low
+    return lax.mulhi(size, word) + carried.astype(U32)
+
+
+def fine_uniform(word: jax.Array, finer: jax.Array) -> jax.Array:
+    """Uniform on (0, 2^31]. The second word keeps chances below 2^-31 from rounding to zero."""
+    return (word >> 1).astype(jnp.int32).astype(jnp.float32) + unit_interval(finer)

@@ -3,7 +3,6 @@
 import functools
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 import jax
@@ -20,7 +19,6 @@ T = TypeVar("T")
 
 
 @pytree
-@dataclass(frozen=True)
 class Units:
     """U = offset + Σ values[k] · (count of limb k)."""
 
@@ -44,7 +42,7 @@ class Units:
 
     def as_float(self, limbs: Sequence[jax.Array]) -> jax.Array:
         """A change of energy, in units of the largest value."""
-        ratios = jnp.asarray(self.ratios, jnp.float32)
+        ratios = [jnp.float32(ratio) for ratio in self.ratios]
         return functools.reduce(jnp.add, (x.astype("f4") * ratios[k] for k, x in enumerate(limbs)))
 
     def scales(self, num_digits: int = 2) -> tuple[ArrayLike, ...]:

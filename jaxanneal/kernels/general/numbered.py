@@ -11,10 +11,10 @@ from jaxanneal._core import digits
 from jaxanneal._core.pytrees import STATIC, Array, pytree
 from jaxanneal.kernels.base import Layout, Parts, Readout
 from jaxanneal.kernels.common.block_sizes import plain_block_size
-from jaxanneal.kernels.common.categorical import Candidates, accepts, below, fine_uniform
+from jaxanneal.kernels.common.categorical import Candidates, accepts
 from jaxanneal.kernels.common.fixed_point import to_fixed_point
 from jaxanneal.kernels.common.fusion import as_one_kernel, at
-from jaxanneal.kernels.common.randomness import Stream
+from jaxanneal.kernels.common.randomness import Stream, below, fine_uniform
 from jaxanneal.kernels.common.units import Units, once_per_model
 from jaxanneal.models.finite.landscape import Landscape
 from jaxanneal.models.finite.markov import MarkovChain
@@ -68,7 +68,6 @@ def _thresholds(model: Landscape) -> tuple[np.ndarray, np.ndarray]:
 
 
 @pytree
-@dataclass(frozen=True)
 class LandscapeWalk(NumberedKernel):
     name = "landscape"
     fusable = True
@@ -100,7 +99,6 @@ class LandscapeWalk(NumberedKernel):
 
 
 @pytree
-@dataclass(frozen=True)
 class MatrixWalk(NumberedKernel):
     name = "matrix"
     fault = "matrix_fn gave a row that is not a distribution (or n passed the range of int32)"

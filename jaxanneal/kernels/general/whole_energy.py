@@ -21,15 +21,9 @@ from jaxanneal.kernels.base import (
     widen,
 )
 from jaxanneal.kernels.common.block_sizes import plain_block_size
-from jaxanneal.kernels.common.categorical import (
-    Candidates,
-    SiteProposal,
-    accepts,
-    below,
-    fine_uniform,
-)
+from jaxanneal.kernels.common.categorical import Candidates, SiteProposal, accepts
 from jaxanneal.kernels.common.fusion import at, in_memory, row_at, set_row
-from jaxanneal.kernels.common.randomness import U32, Stream, SweepNoise
+from jaxanneal.kernels.common.randomness import U32, Stream, SweepNoise, below, fine_uniform
 from jaxanneal.kernels.common.units import PLAIN
 from jaxanneal.kernels.general.chains_last import map_chains
 from jaxanneal.models.categorical.discrete import Discrete
@@ -124,7 +118,6 @@ class OnSites(WholeEnergy):
 
 
 @pytree
-@dataclass(frozen=True)
 class FunctionGibbs(OnSites):
     def block_size(self, num_chains: int) -> int:
         values = self.function.largest_array * self.most_values
@@ -155,7 +148,6 @@ class FunctionGibbs(OnSites):
 
 
 @pytree
-@dataclass(frozen=True)
 class FunctionSingleSite(OnSites):
     def step(self, block: Evaluated, beta: jax.Array, stream: Stream) -> Evaluated:
         states = block.states
@@ -168,7 +160,6 @@ class FunctionSingleSite(OnSites):
 
 
 @pytree
-@dataclass(frozen=True)
 class OwnProposal(WholeEnergy):
     name = "own proposal"
     fault = "energy_fn was NaN or −∞, or +∞ at the start, or an integer in it passed 64 bits"

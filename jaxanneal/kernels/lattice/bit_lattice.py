@@ -8,7 +8,6 @@ words, halved along the first axis: entry (k, *rest) is that colour's site in ro
 import functools
 import math
 import operator
-from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +18,7 @@ from jaxanneal._core import digits
 from jaxanneal._core.pytrees import pytree
 from jaxanneal.kernels.base import GPU_UNROLL, Layout, Parts, Readout
 from jaxanneal.kernels.common.block_sizes import even_blocks, gpu_block_size
+from jaxanneal.kernels.common.elementwise import elementwise
 from jaxanneal.kernels.common.randomness import U32, Stream
 from jaxanneal.kernels.lattice.bit_planes import bernoulli_bits, fixed_point_chances, spread, union
 from jaxanneal.models.binary.lattice import UniformLattice, tiling
@@ -28,7 +28,6 @@ SPLIT_SITES = 2**22  # below this, trading edge rows costs more than a device ad
 
 
 @pytree
-@dataclass(frozen=True)
 class BitLattice(Layout):
     name = "bit-sliced lattice"
 
@@ -94,19 +93,28 @@ class BitLattice(Layout):
         costs = jnp.where(pulls == 0, 0, 2 * jnp.abs(pulls) * beta)
         chances = fixed_point_chances(1 / (1 + jnp.exp(costs)), stream.words(draw=6)[0])
 
-        def redraw(colour: int, other: jax.Array) -> jax.Array:
-            at_least = _count_in_unary(self._neighbours(colour, other))
+        def new_word(around: list, words: tuple, chances: list, pulls: list) -> jax.Array:
+            at_least = _count_in_unary(around)
             exactly = [at_least[k] & ~at_least[k + 1] for k in range(degree + 1)]
             if self.model.has_field:
                 cases = exactly
                 likely = union(exactly[k] & spread(pulls[k] > 0) for k in ups)
             else:
                 cases = [exactly[k] | exactly[degree - k] for k in ups]
-                likely = at_least[degree // 2 + 1] ^ spread(coupling < 0)
-            words = [w for k in range(3) for w in stream.words(self._places(), 3 * colour + k)]
+                likely = at_least[degree // 2 + 1] ^ spread(pulls[0] > 0)
+                chances = [*chances[:-1], U32(2**31)]  # a tie's, as a constant that folds away
             # Masking the result instead gives the same bits, but runs far slower on a CPU.
             used = self._used_bits()
-            new = (likely & used) ^ bernoulli_bits([case & used for case in cases], chances, words)
+            return (likely & used) ^ bernoulli_bits([case & used for case in cases], chances, words)
+
+        def redraw(colour: int, other: jax.Array) -> jax.Array:
+            def drawn(around: list, stream: Stream, place: jax.Array, *odds: list) -> jax.Array:
+                words = sum((stream.words(place, 3 * colour + k) for k in range(3)), ())
+                return new_word(around, words, *odds)
+
+            around = self._neighbours(colour, other)
+            inputs = around, stream, self._places(), list(chances), list(pulls)
+            new = drawn(*inputs) if self.on_cpu else elementwise(drawn, *inputs)
             # The barrier keeps each half sweep one fusion, which XLA might otherwise repeat.
             return lax.optimization_barrier(new)
 

@@ -22,7 +22,7 @@ def fixed_point_chances(chances: jax.Array, word: jax.Array) -> jax.Array:
 
 
 def bernoulli_bits(
-    cases: Sequence[jax.Array], chances: jax.Array, words: Sequence[jax.Array]
+    cases: Sequence[jax.Array], chances: Sequence[jax.Array], words: Sequence[jax.Array]
 ) -> jax.Array:
     """Bits that are set with probability `chances[k] / 2^32` wherever `cases[k]` is set."""
     ones, tied = jnp.zeros_like(words[0]), ~jnp.zeros_like(words[0])

@@ -11,9 +11,9 @@ from jax import lax
 
 from jaxanneal._core import digits
 from jaxanneal.kernels.base import Layout, Parts, Readout, counted_parts
-from jaxanneal.kernels.common.categorical import Candidates, below
+from jaxanneal.kernels.common.categorical import Candidates
 from jaxanneal.kernels.common.fusion import as_one_kernel, at, row_at
-from jaxanneal.kernels.common.randomness import U32, Stream
+from jaxanneal.kernels.common.randomness import U32, Stream, below
 from jaxanneal.kernels.local.terms import LocalTerms
 
 _ROWS_AT_ONCE = 4096  # of a start, on an accelerator

@@ -1,7 +1,7 @@
 """The kinds of local term."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,6 @@ from jaxanneal.kernels.local.terms import Costs, Family, Lookup, Slotted, Values
 
 
 @pytree
-@dataclass(frozen=True)
 class Products(Slotted):
     """The fields of `Tables`: a slot is a group of neighbours."""
 
@@ -36,7 +35,6 @@ class Products(Slotted):
 
 
 @pytree
-@dataclass(frozen=True)
 class Bonds(Family):
     """The two limbs are Σ s_i s_j and Σ s_i."""
 
@@ -55,7 +53,6 @@ class Bonds(Family):
 
 
 @pytree
-@dataclass(frozen=True)
 class Agreements(Slotted):
     """Of a Potts model. A slot is a group of neighbours."""
 
@@ -70,7 +67,6 @@ class Agreements(Slotted):
 
 
 @pytree
-@dataclass(frozen=True)
 class Fields(Family):
     entries: tuple[Array, ...]  # per limb, (n, q)
 
@@ -81,7 +77,6 @@ class Fields(Family):
 
 
 @pytree
-@dataclass(frozen=True)
 class Parities(Slotted):
     """A weight that counts where an odd number of binary sites are 1."""
 
@@ -95,7 +90,6 @@ class Parities(Slotted):
 
 
 @pytree
-@dataclass(frozen=True)
 class Lookups(Slotted):
     """A table for each term, with an entry for each choice of its sites' values."""
 

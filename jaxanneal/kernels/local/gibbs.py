@@ -3,8 +3,6 @@
 Both use the same random number at the same site, so they follow the same path.
 """
 
-from dataclasses import dataclass
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -18,7 +16,6 @@ from jaxanneal.kernels.local.terms import Trips
 
 
 @pytree
-@dataclass(frozen=True)
 class LocalGibbs(LocalKernel):
     """Redraws the classes of its terms at once, or one row at a time if they list none."""
 

@@ -1,7 +1,6 @@
 """Metropolis steps at a uniform site, at a cost that does not grow with the number of sites."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -26,7 +25,6 @@ class Change(NamedTuple):
 
 
 @pytree
-@dataclass(frozen=True)
 class SingleSite(LocalKernel):
     name = "single site"
 

@@ -78,7 +78,6 @@ class RowClass(NamedTuple):
 
 
 @pytree
-@dataclass(frozen=True)
 class LocalTerms:
     families: tuple[Family, ...]
     units: Units

@@ -35,7 +35,6 @@ class Particles(NamedTuple):
 
 
 @pytree
-@dataclass(frozen=True)
 class MatrixSteps(Layout):
     name = "simulated bifurcation"
 

@@ -1,7 +1,5 @@
 """The GPU sweep of a sparse graph: all sites of a colour, in all chains, at once."""
 
-from dataclasses import dataclass
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -17,7 +15,6 @@ _UNROLLED_GROUPS = 4
 
 
 @pytree
-@dataclass(frozen=True)
 class ColourClasses(QuadraticSweep):
     name = "colour classes"
 
@@ -32,10 +29,13 @@ class ColourClasses(QuadraticSweep):
             fields = self.fields(self._sums(masks, bucket), biases)
             numbers = jnp.arange(bucket.start, bucket.stop, dtype=jnp.uint32)[:, None]
             new = self.decide(rule, numbers, fields, masks[rows])
-            counts = self.recount(counts, masks[rows], new, fields)
+            if self.tracks == "energy":
+                counts = self.recount(counts, masks[rows], new, fields)
             # Finishing every read first lets XLA write in place, without a copy of all spins.
             new, counts = lax.optimization_barrier((new, counts))
             masks = lax.dynamic_update_slice_in_dim(masks, new, bucket.start, 0)
+        if self.tracks == "magnetization":  # a sum inside each class would halve its speed
+            counts = ((-masks.sum(0, dtype=jnp.int32),),)
         return Spins(masks, counts)
 
     def _sums(self, masks: jax.Array, bucket: Bucket) -> list:

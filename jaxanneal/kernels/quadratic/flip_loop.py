@@ -1,7 +1,7 @@
 """The CPU sweep for a few chains: fields are kept, and only a flip visits the neighbours."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 
 import jax
@@ -28,7 +28,6 @@ from jaxanneal.kernels.quadratic.sweep import QuadraticSweep, Spins
 
 
 @pytree
-@dataclass(frozen=True)
 class FlipLoop(QuadraticSweep):
     name = "flip loop"
     fusable = True

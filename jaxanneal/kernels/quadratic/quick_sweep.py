@@ -5,7 +5,6 @@ That is much cheaper than drawing afresh. Chains then share numbers, and chances
 2^-13, which is why only the solver uses it.
 """
 
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -43,7 +42,6 @@ class TabulatedMetropolis(NamedTuple):
 
 
 @pytree
-@dataclass(frozen=True)
 class QuickSweep(SiteLoop):
     table: Array  # from `allowances`
 

@@ -1,7 +1,5 @@
 """The CPU sweep for many chains: one site at a time, with the chains in vector registers."""
 
-from dataclasses import dataclass
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -15,7 +13,6 @@ from jaxanneal.kernels.quadratic.sweep import QuadraticSweep, Spins, masked_sum
 
 
 @pytree
-@dataclass(frozen=True)
 class SiteLoop(QuadraticSweep):
     name = "site loop"
     fusable = True

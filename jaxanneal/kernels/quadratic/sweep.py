@@ -6,8 +6,8 @@ of `Tables` in turn. They use the same random number at the same site, so they f
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from jaxanneal._core import digits
 from jaxanneal._core.pytrees import STATIC, Array
 from jaxanneal.kernels.base import Layout, Parts, Readout, counted_parts
 from jaxanneal.kernels.common.randomness import Stream, SweepNoise
+from jaxanneal.kernels.common.units import Units
 from jaxanneal.kernels.quadratic.rules import Forced, HeatBath, Metropolis, Rule
 from jaxanneal.kernels.quadratic.tables import Tables
 
@@ -93,7 +94,7 @@ class QuadraticSweep(Layout):
         # Not `old - new`, which LLVM leaves unvectorised in a block of 32.
         raised = (new & 1).astype(jnp.int32) - (old & 1).astype(jnp.int32)
         changes = [raised * field for field in fields] if self.tracks == "energy" else [raised]
-        return tuple(map(digits.add if raised.ndim == 1 else digits.add_sum, counts, changes))
+        return tuple(map(digits.add_sum if raised.ndim > 1 else digits.add, counts, changes))
 
     def read(self, block: Spins) -> jax.Array:
         up = -block.masks[self.tables.graph.rows]
@@ -107,6 +108,10 @@ class QuadraticSweep(Layout):
             return Readout(0.0, (1 / max(self.num_sites, 1),))
         units = self.tables.units
         return Readout(units.offset, units.scales(len(self.tables.all_down)))
+
+    def in_own_units(self) -> tuple[Self, float]:
+        units = self.tables.units  # the general way would take a tenth of a small dimod call
+        return replace(self, tables=replace(self.tables, units=Units(units.ratios))), units.largest
 
     def padded(self, states: np.ndarray) -> np.ndarray:
         if not self.tables.graph.padded:

@@ -5,7 +5,7 @@ With x_j = 1 where row j is up, raising row i changes the energy by `units · fi
     field = biases[i] + (2 if spins else 1) · Σ_j weights[i, j] x_j.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import jax.numpy as jnp
 import numpy as np
@@ -22,7 +22,6 @@ _WORD = np.dtype(np.int32)
 
 
 @pytree
-@dataclass(frozen=True)
 class Tables:
     graph: Neighbours
     weights: tuple[Array, ...]  # per limb, like `graph.others`; a group's sum fits their type
@@ -74,9 +73,9 @@ def build_tables(model: Quadratic, colours: np.ndarray | None, padded: bool = Fa
 
     weights, biases, spare = [], [], np.zeros(len(graph.sites) - size)
     for limb in fixed.limbs:
-        weights.append(_joined(limb[size:], np.zeros(1), weight_type)[edges])
+        weights.append(_joined(limb[size:], np.zeros(1), weight_type).take(edges))
         bias = limb[:size] - row_sums(limb[size:]) if spins else limb[:size]
-        biases.append(_joined(bias[graph.sites[:size]], spare, _WORD))
+        biases.append(_joined(bias.take(graph.sites[:size]), spare, _WORD))
 
     units = fixed.units * (2 if spins else 1)
     down = model.offset + (model.weights.sum() - model.linear.sum() if spins else 0.0)

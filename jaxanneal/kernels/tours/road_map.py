@@ -1,6 +1,6 @@
 """A tour problem as its kernel reads it: float32 distances, and each city's nearest others."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,6 @@ from jaxanneal.models.tours.tour import Tour
 
 
 @pytree
-@dataclass(frozen=True)
 class RoadMap:
     nearest: Array  # (up to NEAR, n) uint32
     # Without a metric, the n² distances. With one, (n, 2·axes) coordinates and what float32 lost of

@@ -10,7 +10,6 @@ Nothing depends on where the list of a tour starts or which way it runs.
 """
 
 import math
-from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
@@ -53,7 +52,6 @@ class Reversal(NamedTuple):
 
 
 @pytree
-@dataclass(frozen=True)
 class TwoOpt(Layout):
     name = "2-opt"
     fusable = True

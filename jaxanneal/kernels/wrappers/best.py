@@ -3,7 +3,6 @@
 `keep_best(kernel)` starts from and reads as pairs (current states, best states).
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -34,7 +33,6 @@ class Kept(NamedTuple):
 
 
 @pytree
-@dataclass(frozen=True)
 class KeepBest(Wrapping):
     ratios: Array  # what the parts of the energy are worth, in proportion
 
@@ -84,7 +82,6 @@ class Journal(NamedTuple):
 
 
 @pytree
-@dataclass(frozen=True)
 class KeepBestLazily(KeepBest):
     """For steps at single sites. A new record copies nothing: it only outdates the journal."""
 

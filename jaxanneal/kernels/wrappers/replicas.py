@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 
 import jax
@@ -18,7 +18,6 @@ from jaxanneal.models.wrappers import Replicas
 
 
 @pytree
-@dataclass(frozen=True)
 class Replicated(Wrapping):
     """A block is a tuple of the inner kernel's blocks.
 
