@@ -261,9 +261,9 @@ def _sample_set(
 ) -> dimod.SampleSet:
     # `SampleSet.from_samples` would take longer than annealing a small problem does.
     fields = [("sample", "i1", (model.num_sites,)), ("energy", "f8"), ("num_occurrences", int)]
-    record = np.ones(len(states), fields)
+    record = np.empty(len(states), fields)
     # dimod's sum starts sooner and ours runs faster, but dimod's has only the precision of `bqm`.
     small = len(states) * len(model.pairs) < 2**14 and bqm.dtype == np.float64
     record["energy"] = bqm.energies((states, model.labels)) if small else model.energy(states)
-    record["sample"] = states
+    record["sample"], record["num_occurrences"] = states, 1
     return dimod.SampleSet(record.view(np.recarray), model.labels, info, bqm.vartype)

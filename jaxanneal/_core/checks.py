@@ -3,6 +3,7 @@
 import numbers
 import reprlib
 import secrets
+import sys
 from collections.abc import Callable, Collection
 from types import ModuleType
 
@@ -138,9 +139,7 @@ def recorded_steps(record_at: object, num_steps: int) -> np.ndarray:
 
 def is_traced(value: object) -> bool:
     """Whether `value` is a JAX tracer, whose numbers are not known yet."""
-    from jax.core import Tracer
-
-    return isinstance(value, Tracer)
+    return "jax" in sys.modules and isinstance(value, sys.modules["jax"].core.Tracer)
 
 
 def array_module(*trees: object) -> ModuleType:

@@ -30,7 +30,8 @@ def pytree(cls: type[T]) -> type[T]:
     names = dynamic + static
 
     def flatten(node: object) -> tuple[list[PyTree], tuple]:
-        return [getattr(node, n) for n in dynamic], tuple(getattr(node, n) for n in static)
+        values = vars(node)
+        return [values[n] for n in dynamic], tuple([values[n] for n in static])
 
     def unflatten(fixed: tuple, leaves: Iterable[PyTree]) -> T:
         return cls(**dict(zip(names, (*leaves, *fixed), strict=True)))

@@ -62,7 +62,7 @@ class Weighted:
     def _fixed(self) -> list[str]:
         return [field.name for field in fields(self) if field.name not in self._WEIGHTS]
 
-    def with_checked_weights(self) -> Self:
+    def _with_checked_weights(self) -> Self:
         """Refuses a stack, and brings concrete weights back to the host in their first types."""
         return self._checked if self._is_rebuilt else self
 
@@ -88,7 +88,7 @@ class Weighted:
 
 def _checked_leaf(leaf: PyTree, shape: tuple[int, ...], dtype: DTypeLike) -> PyTree:
     if callable(leaf):  # a user's function
-        return leaf.with_checked_weights() if isinstance(leaf, Weighted) else leaf
+        return leaf._with_checked_weights() if isinstance(leaf, Weighted) else leaf
     if np.shape(leaf) != shape:
         raise ValueError(
             f"model has weights of shape {np.shape(leaf)} where one model has {shape}: "

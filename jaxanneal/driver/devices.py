@@ -6,7 +6,7 @@ A wave is one block for each device, stacked along a leading axis that is sharde
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from threading import Lock
 
 import jax
@@ -86,16 +86,10 @@ class Devices:
         greatest_over_hosts()  # a host that has failed is waiting to say so
         return process_allgather(wave, tiled=True)
 
-    def compiled(
-        self, function: Callable[..., PyTree], donate: bool = False, sizes: Hashable = None
-    ) -> PyTree:
-        """`function(shared, block)` as a jitted function of `(shared, wave)`.
-
-        A caller that counts microseconds gives the `sizes` from which all the shapes follow.
-        """
-        if sizes is None:
-            return partial(_call, self, function, donate)
-        return _compiled(self, function, donate, sizes)
+    def compiled(self, function: Callable, donate: bool, sizes: Hashable) -> Callable:
+        """`function(shared, block)` as a jitted function of a `(shared, wave)` of these sizes."""
+        with _looking_up:
+            return _compiled(self, function, donate, sizes)
 
     def map(self, work: Callable[[PyTree], PyTree], waves: Sequence[PyTree]) -> Iterator[PyTree]:
         """`work` on each wave, in order, with all cores busy."""
@@ -134,14 +128,9 @@ def _mesh_of(*devices: jax.Device) -> Mesh:
     return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
 
 
-def _call(
-    devices: Devices, function: Callable[..., PyTree], donate: bool, shared: PyTree, wave: PyTree
-) -> PyTree:
-    leaves, structure = jax.tree.flatten((shared, wave))
-    shapes = tuple([(getattr(x, "shape", ()), getattr(x, "dtype", "")) for x in leaves])
-    with _looking_up:
-        program = _compiled(devices, function, donate, (shapes, structure))
-    return program(shared, wave)
+def shapes_of(tree: PyTree) -> Hashable:
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, *[(getattr(x, "shape", ()), getattr(x, "dtype", "")) for x in leaves]
 
 
 @lru_cache(MOST_PROGRAMS)

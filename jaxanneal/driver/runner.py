@@ -1,7 +1,7 @@
 """The one host runner: it takes an ensemble of chains through the loop, in batches of waves."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -10,7 +10,7 @@ import numpy as np
 from jaxanneal._core.pytrees import PyTree, join, take
 from jaxanneal.driver import hosts
 from jaxanneal.driver.chunks import Job
-from jaxanneal.driver.devices import Devices
+from jaxanneal.driver.devices import Devices, shapes_of
 from jaxanneal.mcmc import blocks
 from jaxanneal.mcmc.cooling import TABLE_STEPS
 from jaxanneal.mcmc.loop import Process, Tally
@@ -48,8 +48,7 @@ class Recorder:
         """What it has so far, in a form that `storage` can write."""
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     """Consecutive chains that are equally far along, as a checkpoint holds them.
 
     States are in the model's own values, so a checkpoint does not depend on any kernel's layout.
@@ -64,7 +63,7 @@ class Batch:
 
     def part(self, where: slice) -> "Batch":
         states, tally = take(self.states, where), take(self.tally, (..., where))
-        return replace(self, chains=self.chains[where], states=states, tally=tally)
+        return self._replace(chains=self.chains[where], states=states, tally=tally)
 
 
 class Runner(Job):
@@ -90,6 +89,7 @@ class Runner(Job):
     ) -> None:
         self.process, self.ensemble, self.devices = process, ensemble, ensemble.devices
         self.num_steps, self.batch_size = num_steps, batch_size
+        self._programs: dict[Callable, Callable] = {}  # each is looked up once
         batches = [Batch(**fields) for fields in stored["cohorts"]] if stored else []
         self.done = [batch for batch in batches if batch.recorded == num_steps]
         self.waiting = batches[len(self.done) :] if stored else [Batch(range(ensemble.total))]
@@ -128,8 +128,8 @@ class Runner(Job):
             states = join(*(jax.tree.leaves(part) for _, part in self._states()))
             parts = self._by_block([wave.chains.tally for wave in self.waves], -1)
             tally = join(*(jax.tree.leaves(part) for _, part in parts), axis=-1)
-            live = replace(live, states=states, tally=tally)
-        batches = [vars(batch) for batch in self._batches(live)]
+            live = live._replace(states=states, tally=tally)
+        batches = [batch._asdict() for batch in self._batches(live)]
         return {"cohorts": batches, "readout": self.units, "recorder": self.recorder.snapshot()}
 
     def reached(self) -> tuple[int, int]:
@@ -149,8 +149,8 @@ class Runner(Job):
 
     def view(self, program: Callable[..., PyTree], axis: int) -> Iterator[tuple[range, PyTree]]:
         """`program(shared, block)` for each running block; `axis` is that of its lanes."""
-        shared, compiled = self._shared(self.process), self.devices.compiled(program)
-        return self._by_block((compiled(shared, wave) for wave in self.waves), axis)
+        shared = self._shared(self.process)
+        return self._by_block((self._call(program, shared, wave) for wave in self.waves), axis)
 
     def start_next_batch(self) -> None:
         hosts.check_same(lambda: {"num_steps": self.num_steps, "record_at": self.recorder.steps})
@@ -167,8 +167,10 @@ class Runner(Job):
             members = self._members(batch, np.minimum(first + lanes, len(batch.chains) - 1))
             if self.sizes is not None:
                 return members
-            start = self.devices.compiled(blocks.start)
-            return start(self._shared(self.process), self.devices.scatter(members))
+            # Unless an input that it uses is on the devices, nor is its result, and `advance`
+            # would compile once for that and once for its own.
+            shared = self.process, self.devices.replicate(self._shared(self.process)[1])
+            return self._call(blocks.start, shared, self.devices.scatter(members))
 
         firsts = range(0, len(batch.chains), lanes.size)
         self.waves = list((map if self.sizes else self.devices.map)(start_wave, firsts))
@@ -177,13 +179,12 @@ class Runner(Job):
     def _run(self, process: Process, now: int, stops: list[int], records: np.ndarray) -> None:
         shared, devices = self._shared(process, now, stops), self.devices
         if self.sizes is not None:
-            run = devices.compiled(blocks.pass_through, sizes=self.sizes)
+            run = partial(self._call, blocks.pass_through)
             ends = devices.map(lambda wave: run(shared, devices.scatter(wave)), self.waves)
             pairs = zip(self.waves, ends, strict=True)
             self.waves = [blocks.Members(wave.numbers, devices.gather(end)) for wave, end in pairs]
             return
-        run = devices.compiled(blocks.advance, donate=True)
-        results = devices.map(lambda wave: run(shared, wave), self.waves)
+        results = devices.map(partial(self._call, blocks.advance, shared), self.waves)
         for index, (self.waves[index], tallies) in enumerate(results):
             for groups, tally in self._of_groups(
                 self._by_block([tallies][: len(records)], -1, index), -1
@@ -192,6 +193,12 @@ class Runner(Job):
                     raise ValueError(f"{process.fault} by step {stops[-1]}")
                 self.recorder.absorb(records, groups, take(tally, slice(len(records))))
         jax.block_until_ready(self.waves)
+
+    def _call(self, function: Callable, shared: blocks.Shared, wave: PyTree) -> PyTree:
+        if function not in self._programs:
+            sizes, donate = self.sizes or shapes_of((shared, wave)), function is blocks.advance
+            self._programs[function] = self.devices.compiled(function, donate, sizes)
+        return self._programs[function](shared, wave)
 
     def _shared(
         self, process: Process, now: int = 0, stops: list[int] | None = None
@@ -246,9 +253,7 @@ class Runner(Job):
     def _of_groups(
         self, parts: Iterator[tuple[range, PyTree]], axis: int
     ) -> Iterator[tuple[range, PyTree]]:
-        size = self.process.group_size
-        for chains, part in parts:
-            firsts = (
-                part if size == 1 else take(part, (*[...] * (axis != 0), slice(None, None, size)))
-            )
-            yield range(chains.start // size, chains.stop // size), firsts
+        if (size := self.process.group_size) == 1:
+            return parts
+        firsts = *[...] * (axis != 0), slice(None, None, size)
+        return ((range(c.start // size, c.stop // size), take(part, firsts)) for c, part in parts)

@@ -70,9 +70,10 @@ def read_mtx(source: Source, request: Request) -> Found:
 
 
 def _listed_twice(entries: Couplings) -> tuple[str, ...]:
-    below = entries.pairs[:, 0] > entries.pairs[:, 1]
-    halves = (entries._replace(pairs=entries.pairs[at]) for at in (below, ~below))
-    return max(map(problems.repeats, halves))
+    size = len(entries.labels)  # rows and columns count apart: (i, j) does not repeat (j, i)
+    return problems.repeats(
+        entries._replace(pairs=np.add(entries.pairs, [0, size]), labels=range(2 * size))
+    )
 
 
 def read_npy(path: Path, request: Request) -> Found:

@@ -38,7 +38,7 @@ class Model(Weighted, Storable, ABC):
 
     def energy(self, state: PyTree) -> np.ndarray:
         """U of one state or a batch: float64 from the user's own numbers, unless traced."""
-        model = self.with_checked_weights()
+        model = self._with_checked_weights()
         states = model.check_states("state", state)
         batch = model.batch_shape(states)
         flat = jax.tree.map(lambda x: x.reshape(math.prod(batch), *x.shape[len(batch) :]), states)
@@ -240,4 +240,4 @@ def check_model(model: object) -> Model:
             "model must come from ja.ising, ja.qubo, ja.maxcut, ja.lattice, ja.read or the like, "
             f"got {type(model).__name__}"
         )
-    return model.with_checked_weights()
+    return model._with_checked_weights()

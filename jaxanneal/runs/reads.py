@@ -1,7 +1,7 @@
 """Independent runs of one schedule on a quadratic model, of which only the last states are kept."""
 
+import hashlib
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -49,12 +49,15 @@ def anneal_reads(
     seed, target = hosts.from_first(lambda: seed), Target.current()  # each may have drawn its own
     hosts.check_same(lambda: {"model": model, "num_reads": num_reads})
     if starts is None:  # drawn here, so that fresh and warm starts share one compiled program
-        words = np.random.PCG64(seed).random_raw(num_reads * size // 64 + 1)
-        starts = np.unpackbits(words.view(np.uint8), count=num_reads * size).view(np.int8)
+        # Seeding one of NumPy's generators would take a twentieth of a small call.
+        noise = hashlib.shake_128(int(seed).to_bytes(8)).digest(num_reads * size // 8 + 1)
+        starts = np.unpackbits(np.frombuffer(noise, np.uint8), count=num_reads * size)
     kernel = select(model, ReadSweep(metropolis, random_order), target, num_reads)
     assert isinstance(kernel, QuadraticSweep)
     job = _Reader(kernel, target, ladder, np.array(starts, np.int8).reshape(-1, size), seed, enough)
-    interrupted = drive(job, None, progress=False)
+    if job.is_one_call:  # it has no pause at which to listen for Ctrl-C
+        job.advance(job.first_chunk)
+    interrupted = not job.finished() and drive(job, None, progress=False)
     num_complete = job.num_done
     if interrupted and job.live.step < job.num_steps:
         job.hurry()
@@ -96,6 +99,7 @@ class _Reader(Runner, Recorder):
         kernel, self.unit = kernel.in_own_units()
         # Moving a small model to the device costs as much as sending it with a dozen calls.
         calls = -(-count // ensemble.wave_size) * (ladder.num_sweeps // self.first_chunk + 1)
+        self.is_one_call = calls == 1 and ladder.num_sweeps <= TABLE_STEPS and not hosts.several()
         if (calls + ladder.num_sweeps // TABLE_STEPS - 1) * (work + 10**4) > 10**5:
             kernel = devices.replicate(kernel)
         super().__init__(Process(kernel, Table(states)), ensemble, ladder.num_sweeps, count)
@@ -122,7 +126,7 @@ class _Reader(Runner, Recorder):
         for read in groups if self.enough else ():
             if self.enough and any(hosts.greatest_over_hosts(self.enough())):
                 self.num_done, self.waiting = read + 1, []
-                self.live = replace(self.live, chains=range(0))  # the rest go unreported
+                self.live = self.live._replace(chains=range(0))  # the rest go unreported
                 return
 
     def hurry(self) -> None:

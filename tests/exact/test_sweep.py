@@ -80,6 +80,7 @@ def test_a_matrix_that_stops_being_stochastic_is_refused():
 def test_tiles_and_chunks_change_nothing(monkeypatch):
     model, starts = MODELS["lattice"](), RNG.choice([-1, 1], (3, 4, 2, 3))
     options = {"num_steps": 700, "record_at": [1, 1, *range(2, 700, 2)], "observable": "state"}
+    options["n0"] = 1  # or the first sweep would erase the starts
     whole = ja.exact.gamma_sweep(model, [0.1, 0.2, 0.3], initial_state=starts, **options)
     assert whole.mean.shape == (3, 351, 2, 3)
     monkeypatch.setattr(recursion, "_TILE_VALUES", 64 * 5)
