@@ -167,8 +167,8 @@ class Runner(Job):
             members = self._members(batch, np.minimum(first + lanes, len(batch.chains) - 1))
             if self.sizes is not None:
                 return members
-            # Unless an input that it uses is on the devices, nor is its result, and `advance`
-            # would compile once for that and once for its own.
+            # A start may use nothing of the process. Its result would then not be committed to the
+            # devices, and `advance` would compile twice.
             shared = self.process, self.devices.replicate(self._shared(self.process)[1])
             return self._call(blocks.start, shared, self.devices.scatter(members))
 

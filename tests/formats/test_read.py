@@ -180,3 +180,10 @@ def test_wrong_arguments(tmp_path):
         ja.read(tmp_path, maximize="no")
     with pytest.raises(TypeError, match="format"):
         ja.read(tmp_path, np.int8(1))
+
+
+def test_repeats_are_counted_in_both_triangles_of_a_matrix(tmp_path):
+    path = tmp_path / "repeats.mtx"
+    header = "%%MatrixMarket matrix coordinate real general\n2 2 5\n"
+    path.write_text(header + "1 2 1\n" * 2 + "2 1 1\n" * 3)
+    assert "3 repeated pairs added up" in read_with_report(path, "qubo")[1]

@@ -1,13 +1,16 @@
 """The one operation in which a GPU runs a lattice's half sweep, or a panel."""
 
+import dimod
 import jax
 import numpy as np
 import pytest
 
 import jaxanneal as ja
 from jaxanneal._core.target import Target
+from jaxanneal.dimod import SimulatedAnnealingSampler
 from jaxanneal.kernels.common.elementwise import elementwise
 from jaxanneal.kernels.lattice.bit_lattice import BitLattice
+from jaxanneal.kernels.quadratic.dense_panels import DensePanels
 
 
 def mixed(pair, scale):
@@ -35,3 +38,22 @@ def test_a_lattice_takes_one_path_in_either_form(monkeypatch, field):
 
     monkeypatch.setattr(BitLattice, "unroll", 1)
     np.testing.assert_array_equal(run(True).states, run(False).states)
+
+
+@pytest.mark.slow
+def test_panels_serve_traced_weights_64_bit_functions_and_reads(monkeypatch):
+    model = ja.ising([0.3, -1, 0.5], {(0, 1): 1.1, (1, 2): -0.7, (0, 2): np.pi})
+    keys, bqm = jax.random.split(jax.random.key(0), 32), dimod.generators.ran_r(1, 6, seed=0)
+
+    def run(on_cpu):
+        def chain(key, model):
+            return ja.anneal(key, model, ja.schedules.constant(0.4), 9).state
+
+        monkeypatch.setattr(Target, "on_cpu", on_cpu)
+        options = {"num_chains": 32, "num_steps": 9, "seed": 1}
+        sweep = ja.gamma_sweep(model, 0.2, observable=lambda s: 1e9 + s[0] / 3, **options)
+        reads = SimulatedAnnealingSampler().sample(bqm, num_reads=32, num_sweeps=50, seed=1)
+        return jax.jit(jax.vmap(chain, (0, None)))(keys, model), sweep.mean, reads.first.energy
+
+    monkeypatch.setattr(DensePanels, "unroll", 2)
+    np.testing.assert_equal(jax.device_get(run(False)), jax.device_get(run(True)))

@@ -232,3 +232,10 @@ def test_a_start_that_the_first_sweep_erases_gets_a_warning(recwarn):
     assert not recwarn
     with pytest.warns(UserWarning, match="the start has no effect"):
         ja.exact.gamma_sweep(ring, 0.1, schedule=lambda gamma, n: gamma * (n - 1), **options)
+
+
+def test_the_loop_compiles_once_however_many_chunks_it_takes(compilations):
+    # This start uses nothing of the model, and a user's function makes the first chunk short.
+    options = {"num_chains": 3, "num_steps": 300, "observable": lambda s: s[0, 0], "seed": 0}
+    ja.gamma_sweep(ja.lattice((3, 7)), 0.1, **options)
+    assert sum("on_one_block" in message for message in compilations) == 2  # start and advance
