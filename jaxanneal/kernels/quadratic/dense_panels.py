@@ -4,14 +4,15 @@ A panel of rows is one word for each chain. One matrix product gives the fields 
 outside, and a thread then redraws it row by row in registers. A tiny system is a single panel.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._core import digits
-from jaxanneal._core.pytrees import Array, pytree
+from jaxanneal._core.pytrees import Array, PyTree, pytree
 from jaxanneal.kernels.common.block_sizes import gpu_block_size
 from jaxanneal.kernels.common.elementwise import elementwise
 from jaxanneal.kernels.common.randomness import U32
@@ -19,6 +20,7 @@ from jaxanneal.kernels.common.units import Units
 from jaxanneal.kernels.quadratic.rules import Forced, Rule
 from jaxanneal.kernels.quadratic.sweep import QuadraticSweep, Spins
 
+T = TypeVar("T")
 PANEL = 16
 _UNROLLED_WEIGHTS = 512  # in one trip of the loop; the time to compile grows with them
 
@@ -86,7 +88,7 @@ class DensePanels(QuadraticSweep):
             new = (rows << jnp.arange(height, dtype=U32)[:, None]).sum(0, dtype=U32)
         else:
             units = Units(list(jnp.float32(self.tables.units.ratios)))  # type: ignore[arg-type]
-            new = elementwise(swept, rule, first, old, panel, units)
+            new = self._fused(swept, rule, first, old, panel, units)
         words = lax.dynamic_update_index_in_dim(block.masks, new, index, 0)
         return Spins(words, self._recounted(block.counts, old, new, panel, height))
 
@@ -100,9 +102,13 @@ class DensePanels(QuadraticSweep):
             return counts
 
         if self.tracks == "energy":
-            return elementwise(row_by_row, counts, old, new, panel)
+            return self._fused(row_by_row, counts, old, new, panel)
         raised = (lax.population_count(new) - lax.population_count(old)).astype(jnp.int32)
         return tuple(digits.add(count, raised) for count in counts)
+
+    def _fused(self, function: Callable[..., T], *inputs: PyTree) -> T:
+        # With the weights of a whole panel as operands, `elementwise` is slow to compile.
+        return elementwise(function, *inputs) if self.in_registers else function(*inputs)
 
     def _panel(self, words: jax.Array, index: jax.Array | int, height: int) -> Panel:
         def rows_of(array: Array, axis: int = 0) -> jax.Array:
