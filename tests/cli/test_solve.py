@@ -128,7 +128,7 @@ def test_two_hosts_find_what_one_does(command, graph, tmp_path, address):  # noq
 def test_a_killed_search_resumes_and_ctrl_c_prints_the_best(graph, tmp_path):
     checkpoint = tmp_path / "run.npz"
     job = ["solve", graph, "--sweeps", str(10**10), "--checkpoint", checkpoint, "--json"]
-    code = "from jaxanneal import cli; from jaxanneal.driver import loop; import signal\n"
+    code = "from jaxanneal import cli; from jaxanneal.driver import chunks; import signal\n"
     code += "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
     code += "chunks.CHECKPOINT_SECONDS = 0; cli.main()"
 

@@ -25,10 +25,10 @@ def test_it_stops_by_itself_at_a_planted_optimum():
 @pytest.mark.slow
 def test_merging_solves_a_torus_that_single_chains_do_not(monkeypatch):
     model, least = planted(60)
-    assert ja.solve(model, num_sweeps=6000, target=least, seed=0).energy == least
-    assert ja.solve(model, num_sweeps=6000, target=least, feasible=np.any, seed=0).energy == least
+    assert ja.solve(model, num_sweeps=20_000, target=least, seed=0).energy == least
+    assert ja.solve(model, num_sweeps=20_000, target=least, feasible=np.any, seed=0).energy == least
     monkeypatch.setattr(merging, "merge", lambda couplings, values, states, rng: states[0])
-    assert ja.solve(model, num_sweeps=6000, seed=0).energy > least
+    assert ja.solve(model, num_sweeps=20_000, seed=0).energy > least
 
 
 def test_a_toy_is_proved_optimal_without_compiling(compilations):
@@ -78,7 +78,7 @@ def test_parts_at_very_different_scales_are_both_solved():
 @pytest.mark.slow
 @pytest.mark.parametrize("penalty", [300, 1e8])
 def test_penalties_are_softened_until_costs_count(penalty, monkeypatch):
-    model, least = assignment(np.random.default_rng(0).integers(1, 100, (11, 11)), penalty)
+    model, least = assignment(np.random.default_rng(0).integers(1, 100, (16, 16)), penalty)
     options = {"num_sweeps": 10_000, "target": least, "seed": 0}
     assert ja.solve(model, **options).energy == least
     monkeypatch.setattr(Strategy, "_soften", lambda self, pilot: iter(()))
