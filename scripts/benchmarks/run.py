@@ -19,6 +19,7 @@ from pathlib import Path
 SUITES = [
     "sampling",
     "gpu",
+    "gpu_estimates",
     "scaling",
     "corners",
     "models",
