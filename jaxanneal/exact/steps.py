@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._core.pytrees import STATIC, Array, pytree
+from jaxanneal._core.segments import sum_by_index, take_by_index
 from jaxanneal.models.finite.markov import MarkovChain
 from jaxanneal.theory.space import MOST_MATRIX_STATES, Space
 
@@ -90,9 +91,9 @@ class AlongEdges:
     rises: Array
 
     def __call__(self, vectors: jax.Array, beta: jax.Array, n: jax.Array | int) -> jax.Array:
-        here, there = vectors[:, self.rows], vectors[:, self.columns]
+        here, there = take_by_index(vectors, self.rows, 1), take_by_index(vectors, self.columns, 1)
         mass = self.chances[:, None] * _exchange(here, there, self.rises[:, None], beta)
-        return jnp.zeros_like(vectors).at[:, self.rows].add(mass, indices_are_sorted=True)
+        return sum_by_index(mass, self.rows, vectors.shape[1], 1, is_sorted=True)
 
 
 @pytree

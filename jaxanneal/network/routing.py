@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal._core.pytrees import STATIC, Array, pytree
+from jaxanneal._core.segments import sum_by_index
 
 Solve = Callable[[jax.Array, jax.Array], jax.Array]
 
@@ -40,14 +41,15 @@ class Routing:
 
     def users(self) -> jax.Array:
         """For each link, the number of its flows."""
-        return jnp.zeros(self.num_links).at[self.link].add(jnp.where(self.share > 0, 1.0, 0.0))
+        return sum_by_index(jnp.asarray(self.share > 0, float), self.link, self.num_links)
 
     def fastest(self) -> "Routing":
         """The same matrix, held dense if it is small. Call it once, outside any loop."""
         num_flows, num_links = self.num_flows, self.num_links
         if num_flows * num_links > _MAX_DENSE_ENTRIES:
             return self
-        matrix = jnp.zeros((num_links, num_flows)).at[self.link, self.flow].add(self.share)
+        entries = sum_by_index(self.share, self.link * num_flows + self.flow, num_links * num_flows)
+        matrix = entries.astype(float).reshape(num_links, num_flows)
         return DenseRouting(self.flow, self.link, self.share, num_flows, num_links, matrix)
 
     def solver(self, flow_terms: jax.Array, link_terms: jax.Array) -> Solve:
@@ -82,7 +84,7 @@ class Routing:
 
     def _sum(self, values: jax.Array, source: Array, target: Array, size: int) -> jax.Array:
         terms = self.share * jnp.asarray(values).at[source].get(mode="promise_in_bounds")
-        return jnp.zeros(size, terms.dtype).at[target].add(terms, mode="promise_in_bounds")
+        return sum_by_index(terms, target, size)
 
 
 @pytree
