@@ -18,6 +18,8 @@ from jaxanneal.driver import devices, memory
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.mcmc import blocks
 
+jax.config.update("jax_platforms", "cpu")  # the plugin only compiles
+
 STEP_SCOPE = "kernel_step_"  # in the name of every operation that `Kernel.step` makes
 
 # From NVIDIA's data sheet for the SXM card, and the limits of compute capability 9.0.
@@ -75,10 +77,13 @@ def on_device(arguments: Any) -> Any:
     """Stand-ins for these arrays, with which a jitted function is lowered for the H100."""
     sharding = jax.NamedSharding(jax.sharding.Mesh([device()], ("h100",)), jax.P())
 
-    def stand_in(x: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+    def stand_in(leaf: Any) -> Any:
+        if not hasattr(leaf, "shape"):  # it may be a static argument
+            return leaf
+        x = jax.eval_shape(lambda x: x, leaf)
         return jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding, weak_type=x.weak_type)
 
-    return jax.tree.map(stand_in, jax.eval_shape(lambda: arguments))
+    return jax.tree.map(stand_in, arguments)
 
 
 def program_of(call: Callable[[], object], *, insist: bool = False) -> Program:
@@ -95,8 +100,8 @@ def program_of(call: Callable[[], object], *, insist: bool = False) -> Program:
             kernel = shared[0].kernel
             with _steps_named(type(kernel)):
                 traced = jitted.trace(*on_device((shared, wave)))
-            steps = max(_steps_per_trip(traced.jaxpr.jaxpr))
-            raise _Captured(Program(traced.lower(), kernel, wave[0].shape[-1], steps))
+            lanes = wave[0].shape[-1]
+            raise _Captured(Program(traced.lower(), kernel, lanes, steps_per_trip(traced)))
 
         return capture if function in (blocks.advance, blocks.pass_through) else jitted.eval_shape
 
@@ -106,6 +111,11 @@ def program_of(call: Callable[[], object], *, insist: bool = False) -> Program:
         except _Captured as captured:
             return captured.args[0]
     raise ValueError("this call runs no chains")
+
+
+def steps_per_trip(traced: jax.stages.Traced) -> int:
+    """The most that any loop takes, of those whose number of trips is not known in advance."""
+    return max(_steps_by_loop(traced.jaxpr.jaxpr))
 
 
 def cpu_seconds() -> float:
@@ -151,13 +161,12 @@ def _steps_named(kind: type[Kernel]) -> Any:
     return mock.patch.object(kind, "step", named)
 
 
-def _steps_per_trip(jaxpr: Jaxpr) -> Iterator[int]:
-    """For each loop whose number of trips is not known when it is compiled."""
+def _steps_by_loop(jaxpr: Jaxpr) -> Iterator[int]:
     for equation in jaxpr.eqns:
         for inner in jaxprs_in_params(equation.params):
             if equation.primitive.name == "while":
                 yield _steps_in(inner)
-            yield from _steps_per_trip(inner)
+            yield from _steps_by_loop(inner)
 
 
 def _steps_in(jaxpr: Jaxpr) -> int:

@@ -58,14 +58,20 @@ def estimate(program: h100.Program) -> Estimate:
     return max((Estimate(each, seconds) for each in loops), key=lambda each: each.microseconds)
 
 
+def holds_a_step(operation: hlo.Operation) -> bool:
+    """Or any part of one, as opposed to only the observable or the schedule."""
+    return any(h100.STEP_SCOPE in each.source for each in operation.inside())
+
+
 def step_loops(entry: list[hlo.Operation]) -> list[hlo.Operation]:
     """The innermost loops that take steps until the host says stop."""
 
     def takes_steps(loop: hlo.Operation) -> bool:
         is_open = loop.kind == "while" and not loop.trips and h100.STEP_SCOPE not in loop.source
-        return is_open and any(h100.STEP_SCOPE in each.source for each in loop.inside())
+        return is_open and holds_a_step(loop)
 
-    loops = filter(takes_steps, hlo.walk(entry))
+    if not (loops := list(filter(takes_steps, hlo.walk(entry)))):
+        raise ValueError("this program has no loop of steps")
     return [loop for loop in loops if not any(map(takes_steps, loop.inside()))]
 
 

@@ -1,0 +1,142 @@
+"""Every layout that a GPU can be given compiles for one, without the faults that cost most."""
+
+import importlib
+import inspect
+import pkgutil
+from functools import cache
+
+import gpu_jobs
+import h100
+import instances
+import pytest
+
+import jaxanneal as ja
+from jaxanneal import kernels
+from jaxanneal.dimod import SimulatedAnnealingSampler
+from jaxanneal.kernels.base import Layout
+from tests import zoo
+from tests.cuda import faults
+
+CHAINS = 256
+
+
+def swept(model, observable="energy", chains=CHAINS, **options):
+    return ja.gamma_sweep(
+        model, [0.4], num_chains=chains, num_steps=100, observable=observable, **options
+    )
+
+
+def solved(model, num_sweeps=5000):
+    return ja.solve(model, num_sweeps=num_sweeps)
+
+
+def ring(size, **options):
+    return ja.ising(None, {(k, (k + 1) % size): k % 3 - 0.5 for k in range(size)}, **options)
+
+
+def read_in_random_order():
+    couplings = {(k, k + 1): 1 for k in range(20)}
+    SimulatedAnnealingSampler().sample_ising({}, couplings, num_reads=CHAINS, randomize_order=True)
+
+
+# XLA cuts a long fusion by its shapes, and only large arrays tempt it. None is allocated.
+LATTICES = {
+    "64² lattice": (gpu_jobs.lattice(64, 64), "magnetization", 65536),
+    "32³ lattice": (gpu_jobs.lattice(32, 32, 32), "energy", 4096),
+}
+# For each case, the name of the layout's class and a call that runs it.
+CASES = {
+    **{
+        case: ("BitLattice", lambda build=build, options=options: swept(build(), *options))
+        for case, (build, *options) in LATTICES.items()
+    },
+    "±J lattice": ("ColourClasses", lambda: swept(gpu_jobs.glass(16, 16)())),
+    "sparse": ("ColourClasses", lambda: swept(ring(100), "magnetization")),
+    "sparse, real weights": ("ColourClasses", lambda: swept(instances.gaussian(ring(100)))),
+    "sparse, solved": ("ColourClasses", lambda: solved(gpu_jobs.glass(8, 8)())),
+    "sparse, read": ("ColourClasses", lambda: gpu_jobs.reads(ring(100), CHAINS)(100)),
+    "tiny": ("DensePanels", lambda: swept(instances.tiny(3))),
+    "dense": ("DensePanels", lambda: swept(instances.complete(48), "magnetization")),
+    "dense, real weights": (
+        "DensePanels",
+        lambda: swept(instances.gaussian(instances.complete(48)), "magnetization"),
+    ),
+    "bifurcation": ("MatrixSteps", lambda: solved(instances.complete(128), 200)),
+    "potts": ("LocalGibbs", lambda: swept(gpu_jobs.potts(4, 3)())),
+    "terms": ("LocalGibbs", lambda: swept(zoo.model("terms"))),
+    "function": ("FunctionGibbs", lambda: swept(zoo.model("function"))),
+    "custom": ("OwnProposal", lambda: swept(zoo.model("custom"))),
+    "landscape": ("LandscapeWalk", lambda: swept(zoo.model("landscape"))),
+    "matrix": ("MatrixWalk", lambda: swept(zoo.model("chain"), lambda state: state)),
+    "single site": ("SingleSite", lambda: swept(zoo.model("potts"), kernel="metropolis")),
+    "function, single site": (
+        "FunctionSingleSite",
+        lambda: swept(zoo.model("function"), kernel="metropolis"),
+    ),
+    "site loop": ("SiteLoop", lambda: swept(ring(2**15 + 2, order=range(2**15 + 2)))),
+    "flip loop": ("FlipLoop", read_in_random_order),
+    "tour": ("TwoOpt", lambda: swept(ja.tour(coordinates=zoo.WEIGHTS[:, :2]))),
+}
+NEVER_ON_A_GPU = {"QuickSweep"}
+# Only those who name the GPU get these on it.
+MAY_WAIT = {"TwoOpt", "SingleSite", "FunctionSingleSite", "FlipLoop", "SiteLoop"}
+MUST_NOT_WAIT = [case for case, (layout, _) in CASES.items() if layout not in MAY_WAIT]
+NOT_UNROLLED = set(MUST_NOT_WAIT) - {*LATTICES, "tiny"}
+SPLIT = {"32³ lattice"}
+
+
+@cache
+def program(case):
+    return h100.program_of(CASES[case][1], insist=True)
+
+
+@cache
+def entry(case):
+    return faults.compiled(program(case).lowered)
+
+
+def layouts_below(base):
+    for layout in base.__subclasses__():
+        if layout.__module__.startswith("jaxanneal.") and not inspect.isabstract(layout):
+            yield layout.__name__
+        yield from layouts_below(layout)
+
+
+def test_every_layout_has_a_case():
+    for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
+        importlib.import_module(module.name)
+    assert set(layouts_below(Layout)) == {layout for layout, _ in CASES.values()} | NEVER_ON_A_GPU
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_case_runs_its_layout(case):
+    kernel = program(case).kernel
+    while not isinstance(kernel, Layout):
+        kernel = kernel.inner
+    assert (type(kernel).__name__, kernel.on_cpu) == (CASES[case][0], False)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_arithmetic_is_exact_and_repeats(case):
+    assert not faults.tf32_products(entry(case))
+    assert not faults.float_atomics(entry(case))
+
+
+@pytest.mark.parametrize("case", MUST_NOT_WAIT)
+def test_nothing_in_a_step_waits_for_the_host(case):
+    assert not faults.waits_within_a_step(entry(case))
+
+
+@pytest.mark.parametrize("case", MUST_NOT_WAIT)
+def test_the_loop_takes_several_steps_between_waits(case, request):
+    if case in NOT_UNROLLED:
+        request.applymarker(pytest.mark.xfail(strict=True, reason="its `unroll` is 1"))
+    assert not faults.waits_at_each_step(program(case))
+
+
+@pytest.mark.parametrize("case", LATTICES)
+def test_a_half_sweep_is_one_fusion(case, request):
+    if case in SPLIT:
+        request.applymarker(pytest.mark.xfail(strict=True, reason="its shifts are written out"))
+    num_words = LATTICES[case][0]().num_sites // 64 * program(case).lanes
+    assert faults.lattice_passes(program(case), entry(case), num_words) == 2
