@@ -28,6 +28,11 @@ def hubs(size: int = 5000) -> object:
     )
 
 
+def degree_six(size: int) -> object:
+    """A random graph of mean degree 6, with normal weights."""
+    return gaussian(ja.maxcut(nx.gnm_random_graph(size, 3 * size, seed=0)))
+
+
 def gaussian(model: object) -> object:
     """The same graph with normal weights."""
     return reweighted(model, np.random.default_rng(0).normal(size=len(model.pairs)))

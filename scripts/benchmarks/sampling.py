@@ -82,6 +82,15 @@ def rows() -> Iterator[Row]:
         peers.dwave(normal, GAMMAS, 1000, 5),
     )
     yield compared(f"{g22}, normal weights, the magnetization", ours, "dwave-samplers", theirs, 10)
+    for size, chains in [(1000, 64), (2000, 64), (2000, 512), (20_000, 64)]:
+        model = instances.degree_six(size)
+        yield compared(
+            f"{size} spins, degree 6, normal weights, 4 γ × {chains} chains",
+            rate(model, GAMMAS, chains, 1000),
+            "dwave-samplers",
+            peers.dwave(model, GAMMAS, 1000, reads=1 + 8000 // size),
+            10,
+        )
     dense, gammas = instances.complete(1000), GAMMAS / 15
     yield compared(
         "1000 dense, 4 γ × 64 chains",

@@ -29,7 +29,7 @@ def exp2(x: jax.Array) -> jax.Array:
     """2^x for x ≥ −96, capped at 2^96. It skips the cases that `jnp.exp` spends its time on."""
     x = jnp.where(x < 96, x, np.float32(96))
     whole = lax.bitcast_convert_type(x + _ROUNDER, jnp.int32)
-    fraction = x - (whole - np.float32(_ROUNDER).view(np.int32)).astype(jnp.float32)
+    fraction = x - jnp.rint(x)
     power: float | jax.Array = _EXP2[0]
     for coefficient in _EXP2[1:]:
         power = power * fraction + coefficient

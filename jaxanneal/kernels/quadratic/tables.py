@@ -13,12 +13,18 @@ import numpy as np
 from jaxanneal._core import checks, digits
 from jaxanneal._core.pytrees import STATIC, Array, pytree
 from jaxanneal.kernels.common import neighbours
-from jaxanneal.kernels.common.fixed_point import FixedPoint, narrowest_integer, to_fixed_point
+from jaxanneal.kernels.common.fixed_point import (
+    FIELD_LIMIT,
+    FixedPoint,
+    narrowest_integer,
+    to_fixed_point,
+)
 from jaxanneal.kernels.common.neighbours import FEWEST_ROWS, FEWEST_SLOTS, Neighbours, group_size
 from jaxanneal.kernels.common.units import Units, once_per_model
 from jaxanneal.models.binary.quadratic import SPINS, Quadratic
 
 _WORD = np.dtype(np.int32)
+_HEADROOM = 2**31 - digits.BASE  # what a count's low digit can take between two carries
 
 
 @pytree
@@ -30,6 +36,8 @@ class Tables:
     all_down: Array  # the digits of the first limb's energy count when every site is down
     spins: bool = field(metadata=STATIC)
     row_type: np.dtype = field(metadata=STATIC)  # holds the sum over any row
+    # (n,) for the site loop: from each row, the row before which a count's low digit must carry.
+    carry_before: Array | None = None
 
 
 @once_per_model
@@ -54,8 +62,11 @@ def build_tables(model: Quadratic, colours: np.ndarray | None, padded: bool = Fa
             return jnp.zeros(size, _WORD).at[pairs].add(jnp.asarray(values)[:, None])
         return np.bincount(low, values, size) + np.bincount(high, values, size)
 
+    def largest_fields(magnitudes: np.ndarray) -> np.ndarray:
+        return np.asarray(magnitudes[:size] + row_sums(magnitudes[size:]))
+
     def reach(magnitudes: np.ndarray) -> float:
-        largest = (magnitudes[:size] + row_sums(magnitudes[size:])).max(initial=0)
+        largest = largest_fields(magnitudes).max(initial=0)
         # Beyond 2^22 sites it is the total energy, in two digits, that runs out of room first.
         return max(largest, magnitudes.sum() / 2**22)
 
@@ -87,7 +98,19 @@ def build_tables(model: Quadratic, colours: np.ndarray | None, padded: bool = Fa
         num_digits = 1 if len(units) == 1 and 2 * span < digits.BASE and not padded else 2
     all_down = np.array(digits.split(count, num_digits), _WORD)
     worth = Units.of(units, down - count * units[0])
-    return Tables(graph, tuple(weights), tuple(biases), worth, all_down, spins, row_type)
+    stops = None
+    if colours is not None and num_digits > 1:
+        limits = (
+            np.full(size, FIELD_LIMIT) if traced else largest_fields(np.abs(fixed.limbs).max(0))
+        )
+        stops = _stops(np.concatenate([limits.take(graph.sites[:size]), spare]))
+    return Tables(graph, tuple(weights), tuple(biases), worth, all_down, spins, row_type, stops)
+
+
+def _stops(limits: np.ndarray) -> np.ndarray:
+    """For each row, the end of the longest run from there whose `limits` fit in `_HEADROOM`."""
+    ends = limits.cumsum()
+    return ends.searchsorted(ends - limits + _HEADROOM).astype(np.uint32)
 
 
 def _joined(whole: Array, zeros: np.ndarray, dtype: np.dtype) -> Array:
@@ -103,6 +126,8 @@ def _narrowest(fixed: FixedPoint, degrees: np.ndarray) -> tuple[int, np.dtype, n
     group = group_size(num_sites, len(fixed.limbs[0]) - num_sites)
     if 2**7 <= group * largest_weight < 2**8 and group > 4:
         group //= 2  # bytes are worth more than long groups
+    if len(fixed.limbs) > 1:
+        group = min(group, 8)  # more weights of a word each would crowd the registers
     weight_type = narrowest_integer(group * largest_weight if len(fixed.limbs) == 1 else np.inf)
     row_type = narrowest_integer(degrees.max(initial=0) * largest_weight)
     return group, weight_type, np.promote_types(weight_type, row_type)
