@@ -1,7 +1,5 @@
 """The transitions that users can name, each with its layouts."""
 
-from dataclasses import replace
-
 from jaxanneal.kernels.base import Form, Kernel, Request, Transition
 from jaxanneal.kernels.general.numbered import LandscapeWalk, MatrixWalk
 from jaxanneal.kernels.general.whole_energy import FunctionGibbs, FunctionSingleSite, OwnProposal
@@ -23,7 +21,6 @@ from jaxanneal.models.term_model import TermModel
 from jaxanneal.models.tours.tour import Tour
 
 _WITH_SITES = Quadratic | UniformLattice | TermModel | Discrete
-_MOST_CLASSES = 256  # each is compiled on its own
 
 
 class Gibbs(Transition):
@@ -41,9 +38,8 @@ class Gibbs(Transition):
                 return BitLattice(tracks, on_cpu, model)
             case Discrete():
                 return FunctionGibbs.of(model, on_cpu)
-        terms = terms_of(model)
-        by_class = not on_cpu and len(terms.classes) <= _MOST_CLASSES
-        return LocalGibbs(tracks, on_cpu, terms if by_class else replace(terms, classes=()))
+        assert isinstance(model, TermModel)
+        return LocalGibbs.of(model, request)
 
 
 class Metropolis(Transition):

@@ -1,5 +1,7 @@
 """The general kernels against exact moments. Each test also runs the kernel 2% too cold."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,8 +9,10 @@ import pytest
 
 import jaxanneal as ja
 from jaxanneal._core import storage
+from jaxanneal._core.target import Target
 from jaxanneal.kernels.common.categorical import Candidates
 from jaxanneal.kernels.common.randomness import below
+from jaxanneal.kernels.local.gibbs import LocalGibbs
 from tests import zoo
 from tests.exact.plain import SYSTEMS, observables, system
 from tests.support import REFERENCE, worst_z
@@ -79,6 +83,27 @@ def test_every_kernel_follows_the_exact_recursion_and_resumes(name, kernel, tmp_
     assert str(loaded).startswith(str(model))
     if (name, kernel) in [("function", "gibbs"), ("chain", "matrix")]:
         loaded.plot()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("q", [3, 5])
+def test_the_gpu_layout_of_a_potts_model_follows_the_exact_recursion(q, monkeypatch):
+    def as_for_a_gpu(model, request, of=LocalGibbs.of):
+        return of(model, request._replace(target=Target("gpu")))
+
+    monkeypatch.setattr(LocalGibbs, "of", as_for_a_gpu)
+    pairs = itertools.combinations(range(5), 2) if q == 5 else [(k, (k + 1) % 6) for k in range(6)]
+    model = ja.potts({pair: (-2, 1, -1)[k % 3] for k, pair in enumerate(pairs)}, q)
+    options = {"num_steps": 100, "record_at": [1, 3, 100], "n0": 3, "observable": "energy"}
+    exact = ja.exact.gamma_sweep(model, [0.2], **options)
+
+    def miss(gamma):
+        result = ja.gamma_sweep(model, [gamma], num_chains=8192, seed=1, **options)
+        assert result.layout == "colour classes"
+        return worst_z(result, exact.mean, exact.variance)
+
+    assert miss(0.2) < 4
+    assert miss(0.204) > 5
 
 
 @pytest.mark.slow

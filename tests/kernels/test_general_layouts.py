@@ -1,9 +1,11 @@
 """Layouts of one transition follow one path, and the energies that they count never drift."""
 
+import itertools
 import re
 
 import jax
 import jax.numpy as jnp
+import networkx as nx
 import numpy as np
 import pytest
 from jax import lax
@@ -22,7 +24,21 @@ EDGES = [(0, k) for k in range(1, 100)] + list(
     map(tuple, RNG.integers(100, size=(150, 2)).tolist())
 )
 STAR = dict(zip(EDGES, RNG.normal(size=len(EDGES)), strict=True))
+PAIRS = np.argwhere(np.triu(RNG.random((40, 40)) < 0.6, 1)).tolist()
+TRIPLES = [tuple(RNG.permutation(12)[:3].tolist()) for _ in range(60)]
+
+
+def whole(terms, largest):
+    weights = np.random.default_rng(3).integers(-largest, largest + 1, len(terms))
+    return dict(zip(map(tuple, terms), weights.tolist(), strict=True))
+
+
 LOCAL = {
+    "ring": lambda: ja.potts(whole([(k, (k + 1) % 20) for k in range(20)], 3), 3),
+    "dense": lambda: ja.potts(whole(PAIRS, 2), 6),
+    "star of shorts": lambda: ja.potts(whole(EDGES, 9), 3),
+    "potts of 20": lambda: ja.potts(whole(zoo.HUB, 5), 20, np.arange(20) / 4),
+    "triples": lambda: ja.ising(None, whole(TRIPLES, 2)),
     "star": lambda: ja.potts(STAR, 4, zoo.WEIGHTS[0, :4]),
     "small terms": lambda: ja.discrete(
         [(lambda x, t: jnp.sin(x[0] - 2 * x[1] + t), [[0, 1], [2, 1]])], [2, 3, 4]
@@ -47,11 +63,12 @@ def counted_energy(kernel, parts):
     return offset + sum(s * np.asarray(p, float) for s, p in zip(scales, parts, strict=True))
 
 
-@pytest.mark.slow_except("potts of 10-gibbs")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "transition"),
     [
         *((name, "gibbs") for name in ["potts", "potts of 10", "small terms"]),
+        *((name, "gibbs") for name in ["ring", "dense", "star", "potts of 20", "triples"]),
         *((name, "metropolis") for name in ["star", "polynomial"]),
     ],
 )
@@ -63,7 +80,41 @@ def test_the_gpu_layout_follows_the_same_path_and_neither_drifts(name, transitio
         assert (on_cpu.name, on_gpu.name) == ("site loop", "colour classes")
     states, parts = walk(on_cpu)
     jax.tree.map(np.testing.assert_array_equal, walk(on_gpu), (states, parts))
-    np.testing.assert_allclose(counted_energy(on_cpu, parts), model.energy(states.T), 1e-13, 1e-13)
+    # Two limbs round each of the star's 250 weights by up to 1e-13.
+    np.testing.assert_allclose(counted_energy(on_cpu, parts), model.energy(states.T), 1e-13, 1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "tracks"), [("star of shorts", "energy"), ("triples", "magnetization")]
+)
+def test_windows_for_many_chains_follow_the_same_path(name, tracks):
+    model = LOCAL[name]()
+    on_gpu = kernel_for(model, "gibbs", 2**16, tracks, "gpu")
+    assert len(on_gpu.windows.bounds) > 1
+    expected = walk(kernel_for(model, "gibbs", LANES, tracks))
+    jax.tree.map(np.testing.assert_array_equal, walk(on_gpu), expected)
+
+
+@pytest.mark.parametrize("num_chains", [1, 4096])
+@pytest.mark.parametrize("pinned", [False, True])
+def test_few_shapes_cover_each_row_once_and_hubs_pad_little(num_chains, pinned):
+    graph = nx.barabasi_albert_graph(3000, 3, seed=1)
+    model = ja.potts(dict.fromkeys(graph.edges, 1), 3, order=range(3000) if pinned else None)
+    kernel = kernel_for(model, "gibbs", num_chains, None, "gpu")
+    bounds, shapes = kernel.windows.bounds, kernel.windows.shapes
+    lengths, colours = np.diff(kernel.terms.families[0].starts), model.colours[kernel.terms.sites]
+    visits = []
+    for (first, stop), shape in zip(bounds.reshape(-1, 2).tolist(), itertools.cycle(shapes)):
+        assert stop - first <= shape.width
+        assert lengths[first:stop].max(initial=0) <= shape.trips[0]
+        assert len(set(colours[first:stop])) <= 1
+        visits += range(first, stop)
+    assert len(shapes) <= 4
+    assert sorted(visits) == list(range(3000))
+    assert (np.diff(colours[visits]) >= 0).all()
+    if num_chains > 1 and not pinned:
+        assert len(bounds) * sum(s.width * s.trips[0] for s in shapes) < 6 * lengths.sum()
 
 
 def test_kernels_with_like_fields_do_not_share_a_program():

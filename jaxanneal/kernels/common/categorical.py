@@ -19,7 +19,7 @@ from jaxanneal.kernels.common.randomness import U32, Stream, below, fine_uniform
 T = TypeVar("T")
 Value: TypeAlias = jax.Array | np.signedinteger | int  # of a site: a constant, if work unrolls
 
-_MOST_UNROLLED = 8
+_MOST_UNROLLED, _MOST_UNROLLED_ON_GPU = 8, 16
 # The minimax polynomial for 2^x on [-1/2, 1/2], highest power first, to float32's precision.
 _EXP2 = (1.3276472e-3, 9.6755413e-3, 5.5507133e-2, 0.24022120, 0.69314697, 1.00000007)
 _ROUNDER = 1.5 * 2**23  # adding this leaves a float32's nearest integer in its low bits
@@ -41,6 +41,7 @@ class Candidates(NamedTuple):
     """The values 0, …, size − 1."""
 
     size: int
+    on_gpu: bool = False  # where each trip of a loop is a launch
 
     @property
     def dtype(self) -> type[np.signedinteger]:
@@ -48,11 +49,14 @@ class Candidates(NamedTuple):
 
     @property
     def stacked(self) -> bool:
-        return self.size > _MOST_UNROLLED
+        return self.size > (_MOST_UNROLLED_ON_GPU if self.on_gpu else _MOST_UNROLLED)
+
+    def column(self) -> jax.Array:
+        return jnp.arange(self.size, dtype=self.dtype)[:, None]
 
     def values(self) -> list[Value]:
         if self.stacked:
-            return [jnp.arange(self.size, dtype=self.dtype)[:, None]]
+            return [self.column()]
         return list(np.arange(self.size, dtype=self.dtype))
 
     def listed(self, array: jax.Array) -> list[jax.Array]:
@@ -64,20 +68,27 @@ class Candidates(NamedTuple):
     ) -> T:
         """The last result of `step(result so far, value, item)` over the candidates."""
         if self.stacked:
+            if self.on_gpu:  # or each unrolled step would have its own copy of the items' code
+                items = lax.optimization_barrier(items)
 
             def one(value: jax.Array, carry: T) -> T:
                 return step(carry, value.astype(self.dtype), row_at(items[0], value))
 
-            return lax.fori_loop(U32(0), U32(self.size), one, start)
+            unroll = _MOST_UNROLLED_ON_GPU if self.on_gpu else 1
+            return lax.fori_loop(U32(0), U32(self.size), one, start, unroll=unroll)
         for value, item in zip(self.values(), items, strict=True):
             start = step(start, value, item)
         return start
 
     def least(self, items: Sequence[jax.Array]) -> jax.Array:
+        if self.stacked and self.on_gpu:
+            return items[0].min(0)
         return self.fold(lambda least, _, x: jnp.minimum(least, x), self._first(items), items)
 
     def take(self, items: Sequence[jax.Array], chosen: jax.Array) -> jax.Array:
         """Each chain's item at the value `chosen`."""
+        if self.stacked and self.on_gpu:
+            return jnp.take_along_axis(items[0], chosen[None], 0, mode="clip")[0]
         return self.fold(
             lambda so_far, v, x: jnp.where(chosen == v, x, so_far), self._first(items), items
         )
@@ -86,7 +97,8 @@ class Candidates(NamedTuple):
         self, costs: Sequence[jax.Array], rate: jax.Array, uniform: jax.Array
     ) -> jax.Array:
         """A value with chances ∝ 2^(−rate · cost). The least cost is 0, and ∞ is never drawn."""
-        weights = [exp2(jnp.where(rate * cost < 96, -rate * cost, -96.0)) for cost in costs]
+        powers = [-rate * cost for cost in costs]
+        weights = [exp2(jnp.where(power > -96, power, -96.0)) for power in powers]
         return self.draw(weights, uniform)
 
     def draw(self, weights: Sequence[jax.Array], uniform: jax.Array) -> jax.Array:

@@ -1,5 +1,6 @@
 """What the kernels of sums of local terms share: their blocks, and an exact count of the energy."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -87,10 +88,15 @@ class LocalKernel(Layout):
 
     def recount(self, counts: tuple, changes: Sequence[jax.Array]) -> tuple:
         """`counts` after the change of one row, or of a stack of rows."""
-        return tuple(
-            (digits.add if change.ndim == 1 else digits.add_sum)(count, change)
-            for count, change in zip(counts, changes, strict=True)
-        )
+
+        def add(count: digits.Digits, change: jax.Array) -> digits.Digits:
+            if change.ndim == 1:
+                return digits.add(count, change)
+            if len(change) * jnp.iinfo(change.dtype).max < 2**30:
+                return digits.add(count, change.sum(0, dtype=jnp.int32))
+            return digits.add_sum(count, change.astype(jnp.int32))
+
+        return tuple(itertools.starmap(add, zip(counts, changes, strict=True)))
 
     def read(self, block: Rows) -> jax.Array:
         values = block.values if self.terms.rows is None else at(block.values, self.terms.rows)

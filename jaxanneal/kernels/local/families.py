@@ -5,11 +5,25 @@ from dataclasses import field
 
 import jax
 import jax.numpy as jnp
+from jax import lax
+from jax.tree_util import Partial
 
 from jaxanneal._core.pytrees import STATIC, Array, pytree
-from jaxanneal.kernels.common.categorical import Value
+from jaxanneal.kernels.common.categorical import Candidates, Value
+from jaxanneal.kernels.common.elementwise import elementwise
 from jaxanneal.kernels.common.fusion import at
-from jaxanneal.kernels.local.terms import Costs, Family, Lookup, Slotted, Values
+from jaxanneal.kernels.local.packed_sums import PackedSums
+from jaxanneal.kernels.local.terms import (
+    MOST_FUSED_READS,
+    Costs,
+    Family,
+    Lookup,
+    Reading,
+    Slotted,
+    Values,
+)
+
+_MOST_SUMS = 8  # over a long row, each of which is compiled
 
 
 @pytree
@@ -64,6 +78,26 @@ class Agreements(Slotted):
             return sum(jnp.where(other == candidate, weight, 0) for weight, other in pairs)
 
         return [[total(at(limb, slot), c) for limb in self.weights] for c in candidates]
+
+    def read(self, row: jax.Array, value_at: Lookup, candidates: Candidates, trips: int) -> Reading:
+        sums = PackedSums(candidates.size, 8 * self.weights[0].dtype.itemsize)
+        pieces = -(-max(trips, 1) * self.slot_width // MOST_FUSED_READS)
+        if candidates.stacked or (pieces > 1 and sums.num_words * len(self.weights) > _MOST_SUMS):
+            return super().read(row, value_at, candidates, trips)
+        slots = at(self.starts, row) + jnp.arange(-(-max(trips, 1) // pieces) * pieces, dtype="u4")
+        in_row = (slots < at(self.starts, row + 1))[:, None]
+
+        def by_piece(array: jax.Array) -> list[jax.Array]:
+            return list(array.reshape(pieces, -1).T if pieces > 1 else array.ravel())
+
+        weights = [by_piece(jnp.where(in_row, at(limb, slots), 0)) for limb in self.weights]
+        values = list(map(value_at, by_piece(at(self.others, slots))))
+        if pieces == 1:
+            return Partial(lambda *inputs: sums.costs(sums.of(*inputs)), weights, values)
+        # XLA would transpose all the neighbours' values to sum them in one reduction.
+        words = elementwise(sums.of, jax.tree.map(lambda w: w[:, None], weights), values)
+        words = lax.optimization_barrier(words)
+        return Partial(sums.costs, jax.tree.map(lambda x: x.sum(0, dtype=x.dtype), words))
 
 
 @pytree

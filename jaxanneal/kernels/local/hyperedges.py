@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxanneal.kernels.common.neighbours import find_buckets, round_up_size
-from jaxanneal.kernels.local.terms import RowClass
+from jaxanneal.kernels.common.neighbours import round_up_size
 from jaxanneal.models.term_model import Scopes
 
 
@@ -22,7 +21,6 @@ class TermRows(NamedTuple):
     sites: np.ndarray
     rows: np.ndarray
     slots: list[Slots]  # for each array of scopes
-    classes: tuple[RowClass, ...]
 
 
 def lay_out(scopes: Scopes, colours: np.ndarray) -> TermRows:
@@ -38,8 +36,4 @@ def lay_out(scopes: Scopes, colours: np.ndarray) -> TermRows:
         starts = np.append(0, lengths.cumsum()).astype(np.uint32)
         others = rows[scope[term[:, None], columns[:, 1:]]]
         slots.append(Slots(starts, others, term, columns))
-    classes = tuple(
-        RowClass(start, stop, tuple(degrees[:, start:stop].max(1).tolist()))
-        for start, stop, _ in find_buckets(colours[sites], degrees.sum(0))
-    )
-    return TermRows(sites, rows, slots, classes)
+    return TermRows(sites, rows, slots)

@@ -12,7 +12,7 @@ from jaxanneal.kernels.common import neighbours
 from jaxanneal.kernels.common.fixed_point import FixedPoint, narrowest_integer, to_fixed_point
 from jaxanneal.kernels.common.units import Units, once_per_model
 from jaxanneal.kernels.local import families, hyperedges
-from jaxanneal.kernels.local.terms import Family, LocalTerms, RowClass
+from jaxanneal.kernels.local.terms import Family, LocalTerms
 from jaxanneal.kernels.quadratic.tables import tables_of
 from jaxanneal.models.base import Model
 from jaxanneal.models.binary.lattice import UniformLattice
@@ -47,8 +47,7 @@ def _of_quadratic(model: Quadratic) -> LocalTerms:
     rows = graph.starts, graph.others, tables.weights, tables.biases, 1 + tables.spins
     counts = np.zeros((len(tables.weights), 2), np.int32)
     counts[0, : len(tables.all_down)] = tables.all_down
-    classes = tuple(RowClass(start, stop, (groups,)) for start, stop, groups in graph.buckets)
-    layout = graph.sites, graph.rows, None, 2, model.shape, tables.spins, classes
+    layout = graph.sites, graph.rows, None, 2, model.shape, tables.spins
     return LocalTerms((families.Products(*rows),), tables.units, counts, *layout)
 
 
@@ -72,8 +71,7 @@ def _of_potts(model: Potts) -> LocalTerms:
         by_site = [limb[count:].reshape(size, q) for limb in fixed.limbs]
         kinds += (families.Fields(_as_int32(by_site, graph.sites)),)
     present = np.r_[:count, count : count + fields.size : q]
-    classes = tuple(RowClass(a, b, (groups,) * len(kinds)) for a, b, groups in graph.buckets)
-    layout = graph.sites, graph.rows, None, q, model.shape, False, classes
+    layout = graph.sites, graph.rows, None, q, model.shape, False
     units, all_zero = _at_zero(fixed, entries, present, model.offset)
     return LocalTerms(kinds, units, all_zero, *layout)
 
@@ -89,9 +87,7 @@ def _of_polynomial(model: Polynomial) -> LocalTerms:
         for slots, first in zip(rows.slots, np.cumsum([0, *counts[:-1]]), strict=True)
     )
     worth = _at_zero(fixed, all_down, np.arange(0), model.offset + all_down.sum())
-    return LocalTerms(
-        kinds, *worth, rows.sites, rows.rows, None, 2, model.shape, True, rows.classes
-    )
+    return LocalTerms(kinds, *worth, rows.sites, rows.rows, None, 2, model.shape, True)
 
 
 @_build.register
@@ -107,7 +103,7 @@ def _of_factors(model: Factors) -> LocalTerms:
         limbs = _as_int32(fixed.limbs, slice(first, first := first + table.size))
         kinds.append(families.Lookups(slots.starts, slots.others, starts, strides, limbs))
     sizes = model.sizes[rows.sites] if np.ptp(model.sizes) else None
-    layout = rows.sites, rows.rows, sizes, int(model.sizes.max()), model.shape, False, rows.classes
+    layout = rows.sites, rows.rows, sizes, int(model.sizes.max()), model.shape, False
     units, all_zero = _at_zero(fixed, entries, bases, 0.0)
     return LocalTerms(tuple(kinds), units, all_zero, *layout)
 
