@@ -9,6 +9,7 @@ from jaxanneal.kernels.common.randomness import (
     Stream,
     SweepNoise,
     chain_keys,
+    high_word,
     philox,
 )
 from jaxanneal.kernels.quadratic.rules import HeatBath
@@ -76,3 +77,9 @@ def test_a_chance_below_the_last_bit_is_not_rounded_away():
     rule = HeatBath(smallest, np.float32(35))
     defied = np.asarray(rule.goes_up(U32(0), np.float32(1), False))
     assert abs(defied.mean() - 1 / 16) < 4 * np.sqrt(15 / 256 / 2**16)
+
+
+def test_the_high_word_of_a_product_is_exact():
+    words = np.append(np.random.default_rng(0).integers(2**32, size=200), [0, 2**16, 2**32 - 1])
+    one, other = np.meshgrid(words.astype(np.uint64), words.astype(np.uint64))
+    np.testing.assert_array_equal(high_word(one.astype(U32), other.astype(U32)), one * other >> 32)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.typing import ArrayLike
 
 from jaxanneal._core.pytrees import Array
@@ -131,12 +130,19 @@ def unit_interval(word: jax.Array) -> jax.Array:
     return ((word >> 1).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-31
 
 
+def high_word(one: jax.Array, other: jax.Array) -> jax.Array:
+    """`lax.mulhi`, which jax 0.10 cannot compile for more than one device."""
+    (a, b), (c, d) = ((word >> 16, word & 0xFFFF) for word in (one, other))
+    middle = a * d + (b * d >> 16)
+    return a * c + (middle >> 16) + (b * c + (middle & 0xFFFF) >> 16)
+
+
 def below(size: ArrayLike, word: jax.Array, finer: ArrayLike = 0) -> jax.Array:
     """A uniform number below `size`. With a second word, its bias is under size / 2^64."""
     size = jnp.broadcast_to(jnp.asarray(size, U32), word.shape)
     low = size * word
-    carried = low + lax.mulhi(size, jnp.full_like(word, finer)) < low
-    return lax.mulhi(size, word) + carried.astype(U32)
+    carried = low + high_word(size, jnp.full_like(word, finer)) < low
+    return high_word(size, word) + carried.astype(U32)
 
 
 def fine_uniform(word: jax.Array, finer: jax.Array) -> jax.Array:
