@@ -7,6 +7,7 @@ import tempfile
 import jax
 import pytest
 from hypothesis import settings
+from jax.extend.backend import backends
 
 from jaxanneal import cli
 from jaxanneal._core import scope
@@ -41,6 +42,15 @@ def pytest_pycollect_makeitem():
             if case.callspec.id not in mark.args:
                 case.add_marker("slow")
     return made
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _named_platforms():
+    """Any GPU first, here and in subprocesses. Left to choose, short jobs would never use it."""
+    if not jax.config.jax_platforms:
+        named = ",".join(sorted(backends(), key=lambda name: name == "cpu"))
+        os.environ["JAX_PLATFORMS"] = named
+        jax.config.update("jax_platforms", named)
 
 
 @pytest.fixture(scope="session", autouse=True)

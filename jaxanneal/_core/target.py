@@ -19,6 +19,17 @@ class Target(NamedTuple):
             return Target(devices[0].platform, tuple(devices))
         return Target(named.platform, (named,))
 
+    @staticmethod
+    def has_gpu() -> bool:
+        return jax.default_backend() != "cpu"
+
+    @staticmethod
+    def is_open() -> bool:
+        """Whether a job may choose between a GPU and the CPU: on one host, with neither named."""
+        platforms = jax.config.jax_platforms  # type: ignore[attr-defined]
+        named = platforms or jax.default_device.value is not None
+        return not named and Target.has_gpu() and jax.process_count() == 1
+
     @property
     def on_cpu(self) -> bool:
         return self.platform == "cpu"

@@ -30,22 +30,28 @@ class Checkpoint:
         hosts.check_same(lambda: self.settings | {"seed": seed, "checkpoint": path is not None})
         self.seed = hosts.shared_seed(seed)
         self.stored: PyTree = None  # the job's snapshot, if there is one to resume from
+        self.stored_settings: dict[str, PyTree] = {}
         if path is not None and (content := hosts.from_first(lambda: _open(path))):
             self._resume(content, seed)
 
     def _resume(self, content: dict[str, PyTree], seed: int | None) -> None:
-        stored = {**content["settings"], "seed": content["seed"]}
-        for name, wanted in {
-            **self.settings,
-            "seed": stored["seed"] if seed is None else seed,
-        }.items():
-            if stored.get(name, wanted) != wanted:  # an earlier release stored fewer settings
+        self.stored_settings = {**content["settings"], "seed": content["seed"]}
+        self._compare({**self.settings, "seed": content["seed"] if seed is None else seed})
+        self.seed, self.stored = content["seed"], content["snapshot"]
+
+    def require(self, settings: dict[str, PyTree]) -> None:
+        """Add settings that could only be chosen once the file had been read."""
+        self._compare(settings)
+        self.settings |= settings
+
+    def _compare(self, settings: dict[str, PyTree]) -> None:
+        for name, wanted in settings.items():
+            if self.stored_settings.get(name, wanted) != wanted:  # earlier releases stored fewer
                 raise self.refusal(
                     f"it was made with other {name}"
                     if name.endswith("s")
                     else f"its {name} differs"
                 )
-        self.seed, self.stored = content["seed"], content["snapshot"]
 
     def refusal(self, reason: str) -> ValueError:
         return ValueError(

@@ -8,6 +8,7 @@ from contextlib import closing
 from time import monotonic
 
 from jaxanneal._core.pytrees import PyTree
+from jaxanneal._core.target import Target
 from jaxanneal.driver import hosts
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.progress import ProgressBar
@@ -48,7 +49,8 @@ class Job(ABC):
 def drive(job: Job, checkpoint: Checkpoint | None, progress: bool | None) -> bool:
     """Run `job`, and say whether it was interrupted."""
     saving = checkpoint is not None and checkpoint.path is not None
-    bar = ProgressBar(job.title, progress if hosts.is_first() else False)
+    where = f" on the {Target.current().platform.upper()}" if Target.has_gpu() else ""
+    bar = ProgressBar(job.title + where, progress if hosts.is_first() else False)
     with deferred_stop(saving or hosts.several()) as signals, closing(bar):
         started, steps = monotonic(), job.first_chunk
         save_at, unsaved = started + CHECKPOINT_SECONDS, False

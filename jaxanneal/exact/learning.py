@@ -11,11 +11,11 @@ from jax import lax
 
 from jaxanneal._core import checks
 from jaxanneal._core.pytrees import Array, PyTree
-from jaxanneal.driver import hosts
+from jaxanneal.driver import hosts, placement
 from jaxanneal.driver.chunks import Job, drive
 from jaxanneal.exact.learned import OBJECTIVES, LearnedSchedule
 from jaxanneal.exact.recursion import Moments
-from jaxanneal.exact.steps import Step, operations, step_of
+from jaxanneal.exact.steps import Step, operations, step_of, terms_per_lane
 from jaxanneal.exact.sweep import initial_distributions
 from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
@@ -89,6 +89,9 @@ def best_schedule(
     if initial_state is not None:
         initial_state = model.check_states("initial_state", initial_state)
     start = initial_distributions(space, 1, initial_state, None)(np.zeros(1, int))
+    # Two stages, in which a gradient costs about three runs.
+    passes = 6 * iterations * num_steps * operations(space) / terms_per_lane(space)
+    placement.place_passes(passes, terms_per_lane(space) * (len(_GEOMETRIC) + len(_LOGARITHMIC)))
     floor = space.energies.min()
     heights = space.energies - floor
     values = space.observe(observable) if averages else np.empty((space.size, 0))

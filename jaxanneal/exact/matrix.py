@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks, scope, storage, text
+from jaxanneal.driver import placement
 from jaxanneal.exact.steps import Step, step_of, terms_per_lane
 from jaxanneal.mcmc.observables import ObservableLike
 from jaxanneal.models.base import Model
@@ -101,6 +102,7 @@ def transition_matrix(
 
     A chain given as n ↦ P_n needs the step `n`.
     """
+    placement.stay()
     space = Space.of(model, kernel, MOST_MATRIX_STATES)
     capped = checks.number("beta", measures.check_beta(beta))
     if space.has_energy != (n is None):
@@ -135,6 +137,7 @@ def spectral_gap(model: Model, beta: ArrayLike, kernel: str | None = None) -> np
 
     `beta` may be an array. A gap below 1e-12 is lost to rounding, and comes back as NaN.
     """
+    placement.stay()
     space, betas = Space.of(model, kernel, _MOST_GAP_STATES), measures.check_beta(beta)
     energies = space.energies
     with jax.enable_x64():

@@ -12,8 +12,9 @@ from jax import lax
 
 from jaxanneal._core import limits
 from jaxanneal._core.pytrees import Array
+from jaxanneal.driver import placement
 from jaxanneal.driver.chunks import Job
-from jaxanneal.exact.steps import Step, step_of, terms_per_lane
+from jaxanneal.exact.steps import Step, operations, step_of, terms_per_lane
 from jaxanneal.theory.measures import check_beta
 from jaxanneal.theory.space import Space
 
@@ -68,6 +69,13 @@ def _run(
 
 def _seen(now: Moments) -> Moments:
     return now._replace(vectors=now.vectors[0])
+
+
+def place_recursion(space: Space, num_gammas: int, num_steps: int) -> None:
+    """As if f were one number, since it is yet to be evaluated."""
+    terms = 2 * terms_per_lane(space)
+    width = max(min(terms * num_gammas, _CACHED_VALUES), terms, 1)
+    placement.place_passes(2 * num_steps * num_gammas * operations(space) / width, width)
 
 
 class Recursion(Job):

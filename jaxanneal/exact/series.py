@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxanneal import schedules
 from jaxanneal._core import checks, scope
+from jaxanneal.driver import placement
 from jaxanneal.exact.matrix import matrix_of
 from jaxanneal.exact.steps import step_of
 from jaxanneal.exact.sweep import betas_by_gamma
@@ -31,6 +32,7 @@ def partial_sums(
     Metropolis steps count in blocks of M, as a single one seldom contracts. A chain n ↦ P_n that
     takes no β needs no schedule.
     """
+    placement.stay()
     space = Space.of(model, kernel, _MOST_STATES)
     block = block_length(model, kernel)
     most = min(_MOST_OPERATIONS // space.size**3, 10**6)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks, scope, storage, text
+from jaxanneal.driver import placement
 from jaxanneal.exact.matrix import spectral_gap
 from jaxanneal.exact.variance_order import variance_orders
 from jaxanneal.exact.wells import Wells
@@ -157,6 +158,7 @@ def barriers(
         tolerance: Energies this close count as equal; by default, those that differ only by
             float64 rounding. Set it if the model's numbers were themselves rounded.
     """
+    placement.stay()
     space = Space.of(model, kernel)
     tolerance = None if tolerance is None else checks.number("tolerance", tolerance, 0)
     energies = space.energies if tolerance is None else merge_ties(space.raw_energies, tolerance)

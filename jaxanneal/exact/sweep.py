@@ -14,7 +14,7 @@ from jaxanneal._core import checks, functions, limits
 from jaxanneal._core.pytrees import PyTree
 from jaxanneal.driver import hosts
 from jaxanneal.driver.chunks import drive
-from jaxanneal.exact.recursion import Betas, Recursion
+from jaxanneal.exact.recursion import Betas, Recursion, place_recursion
 from jaxanneal.exact.sweep_result import ExactSweep
 from jaxanneal.mcmc.observables import ObservableLike, observable_name
 from jaxanneal.models.base import Model
@@ -51,6 +51,7 @@ def gamma_sweep(
     n = checks.recorded_steps(record_at, num_steps)
     laws = constants(model, kernel)
     gammas = check_gammas(gammas, model, laws)
+    place_recursion(space, len(gammas), num_steps)
     n0 = schedules.check_offset(n0, schedule)
     if initial_state is not None:
         initial_state = model.check_states("initial_state", initial_state)

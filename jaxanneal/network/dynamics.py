@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from jaxanneal._core import checks, functions, scope
 from jaxanneal._core.pytrees import Array
+from jaxanneal.driver import placement
 from jaxanneal.network.equation import prepare
 from jaxanneal.network.events import parse_events
 from jaxanneal.network.model import Network
@@ -22,6 +23,7 @@ from jaxanneal.network.trajectory import Trajectory
 
 MAX_RECORDED = 2**29  # numbers in a trajectory: 4 GiB
 _FEW_HOPS = 256  # With more, a value for each hop at every time would outgrow the result.
+_PASSES = 25_000  # over all flows, in a typical trajectory
 
 _Record = tuple[jax.Array, ...]  # the rates, loads, prices, V and dV/dt
 
@@ -68,6 +70,8 @@ def simulate(
     batch = _batch_shape(start, gain, len(times) * (count + 2 * len(network.links)))
 
     xp = checks.array_module(start, gain, network.problem)
+    if xp is np:  # the size of an enclosing `vmap` is not known
+        placement.place_passes(_PASSES, math.prod(batch) * count)
     phases = events.phases(count, times[-1])
     recorded = np.split(times, np.searchsorted(times, events.changes(times[-1])))
     # Every phase has the same shapes, and so shares one compiled program.

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxanneal._core import functions, scope, text
 from jaxanneal._core.storage import Storable
+from jaxanneal.driver import placement
 from jaxanneal.network import graphs
 from jaxanneal.network.binding import as_curve, bind_cost, bind_utility
 from jaxanneal.network.curves import Curve, Formula, log_utility, quadratic_cost
@@ -96,6 +97,7 @@ class Network(Storable):
     def value(self, rates: Values) -> np.ndarray:
         """V at `rates`, which may have leading axes; −inf where a link is at or over capacity."""
         rates = self.flow_names.spread(rates, "rate", "finite and not negative", batched=True)
+        placement.stay()
         with jax.enable_x64():
             values = _values(self.problem, rates.reshape(-1, len(self.flows)))
         return np.array(values).reshape(rates.shape[:-1])[()]

@@ -8,12 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks, scope, storage
+from jaxanneal.driver import placement
 from jaxanneal.network.interior_point import follow_central_path
 from jaxanneal.network.model import Network
 from jaxanneal.network.names import MOST_ROWS, Names, has_tracers
 from jaxanneal.network.problem import Problem, Solution
 
 _FAR = 1e30  # a rate beyond any optimum
+_PASSES = 300  # over all flows, in a typical search
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +51,8 @@ def maximize(problem: Problem, tolerance: float | None = None) -> Solution:
     It raises nothing, so look at `converged`. The `tolerance` on the relative KKT residual is 1e-9
     in 64 bits and 1e-4 in 32; the error of the value is of the order of its square.
     """
+    if not has_tracers(problem):
+        placement.place_passes(_PASSES, problem.routing.num_flows)
     if tolerance is None:
         tolerance = 1e-9 if jnp.result_type(float) == jnp.float64 else 1e-4
     if not has_demand(problem):
@@ -78,6 +82,7 @@ def optimum(
         raise TypeError("optimum cannot run under jit or vmap: use maximize(network.problem)")
     without = flows.listed(without)
     absent = [flows.position(flow, "without") for flow in without]
+    placement.place_passes(_PASSES, len(flows))
     with jax.enable_x64():
         problem = jax.device_put(problem)
         if absent:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks, limits, storage, text
-from jaxanneal.driver import hosts
+from jaxanneal.driver import hosts, placement
 from jaxanneal.models.categorical.discrete import Discrete
 from jaxanneal.models.user_function import UserFunction
 from jaxanneal.network.candidates import least_energy
@@ -91,6 +91,7 @@ def choose_routes(
         num_sweeps = checks.integer("num_sweeps", num_sweeps, 0, limits.STEPS)
     elif time_limit is None:
         num_sweeps = _SWEEPS if has_demand(model.first.problem) else _SWEEPS // 4
+    placement.stay()
     seed, agents = hosts.shared_seed(seed), _Agents.of(model)
     if initial_state is not None:
         initial_state = model.check_states("initial_state", initial_state)[..., agents.flows]

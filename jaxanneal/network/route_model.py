@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import checks, limits, scope, text
+from jaxanneal.driver import placement
 from jaxanneal.models.categorical.discrete import Discrete
 from jaxanneal.models.enumeration import spreads, states_of, strides_of
 from jaxanneal.models.user_function import UserFunction
@@ -115,6 +116,7 @@ class RouteModel(Discrete):
         states = self.check_states("state", state)
         if checks.is_traced(states) or "first" not in vars(self):
             return super().energy(states)
+        placement.stay()
         flat = states.reshape(-1, self.num_sites).astype(np.int32)
         energies = np.full(len(flat), np.nan)
         for method in self._methods:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from jaxanneal import schedules
 from jaxanneal._core import checks, limits, storage
 from jaxanneal._core.pytrees import Array, PyTree, pytree
-from jaxanneal.driver import hosts
+from jaxanneal.driver import hosts, placement
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
 from jaxanneal.driver.runner import Recorder
@@ -76,6 +76,7 @@ def algorithm1(
         1 if num_chains is None else num_chains,
         initial_state,
         memory_limit,
+        length=placement.length(last, checkpoint),
         reports_states=bool(len(n)),
     )
     kept = plan.num_chains * (len(n) + 1) * plan.state_size

@@ -12,8 +12,9 @@ from jaxanneal._core import checks, fingerprints, functions, limits, scope, stor
 from jaxanneal._core.functions import PerChain
 from jaxanneal._core.pytrees import PyTree, size_of, take
 from jaxanneal._core.target import Target
-from jaxanneal.driver import memory
+from jaxanneal.driver import memory, placement, shares
 from jaxanneal.driver.checkpoint import Checkpoint
+from jaxanneal.driver.costs import Steps
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.runner import Ensemble, Runner
 from jaxanneal.kernels.base import Readout
@@ -42,6 +43,7 @@ class Plan:
         initial_state: PyTree,
         memory_limit: float | None,
         *,
+        length: float,  # the steps by which the device is chosen
         given_schedule: Callable[..., ArrayLike] | None = None,
         burn_in: int | None = None,
         reports_states: bool = False,
@@ -60,8 +62,12 @@ class Plan:
                     f"initial_state must be one state or one for each of the {num_chains} chains, "
                     f"got a batch of shape {batch}"
                 )
-        self.transition, self.target = transition_for(model, kernel), Target.current()
+        self.transition = transition_for(model, kernel)
         self.observable = check_observable(model, observable)
+        extras = self.observable.function, schedule
+        self.steps = Steps(model, self.transition.form, self.total_chains, extras)
+        placement.place_chains(self.steps, length)
+        self.target = Target.current()
         self.state_size = size_of(model.state_like())
         # The user's own functions, by which a checkpoint knows the job.
         self.given = observable if callable(observable) else None, given_schedule
@@ -88,9 +94,8 @@ class Plan:
         """It has no recorder yet, so that a result that would not fit is refused in time."""
         process, size = self.process, self.process.group_size
         scope.hold(jax.enable_x64(functions.needs_64_bits(process)))
-        # The width of a block follows from the job alone, as float sums may depend on it.
-        widest = max(2**24 // max(math.prod(self.observable.shape), 1), 1)
-        lanes, count = process.block_size(self.total_chains, widest), self.total_chains * size
+        self.grain, groups = self._grain_and_block()
+        lanes, count = groups * size, self.total_chains * size
         devices = Devices.of(self.target, -(-count // lanes), process.kernel.splits)
         ensemble = Ensemble(count, self.num_chains * size, lanes, devices, self._starts, saved.seed)
         block = Runner(process, ensemble, num_steps, count).like_a_block()
@@ -122,6 +127,18 @@ class Plan:
         updates = min(held, count) * max(self.state_size, 16)
         runner.first_chunk = int(np.clip(FIRST_CHUNK_UPDATES // updates, 1, most))
         return runner
+
+    def _grain_and_block(self) -> tuple[int, int]:
+        """In groups. Only the second may depend on the number of devices."""
+        process, size = self.process, self.process.group_size
+        most = max(2**24 // max(math.prod(self.observable.shape), 1), 1)
+        widest = process.block_size(self.total_chains, most) // size
+        grain = shares.grain_of(widest, self.target)
+        if grain == widest or shares.rounds_by_width(process, self.model):
+            return widest, widest
+        multiple = math.lcm(grain, process.block_size(1) // size)
+        splits = process.kernel.splits
+        return grain, shares.share_of(self.steps, self.target, widest, multiple, splits)
 
     def _starts(self, numbers: np.ndarray) -> PyTree | None:
         if self.initial_state is None:

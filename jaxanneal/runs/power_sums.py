@@ -23,11 +23,20 @@ def checked_totals(plan: Plan, tally: Tally, step: int) -> np.ndarray:
     return totals
 
 
+def _add_in_turn(sums: np.ndarray, places: np.ndarray, terms: np.ndarray) -> None:
+    """Add `terms` (..., k) at `places` (k,), which count along the last axes and may repeat."""
+    if terms.size:
+        rows = np.arange(0, sums.size, sums.size // terms[..., 0].size)
+        # NumPy is quick at this only in one dimension.
+        np.add.at(sums.reshape(-1), (rows[:, None] + places).ravel(), terms.ravel())
+
+
 class PowerSums(Recorder):
     """Σ d, Σ d² and so on, where d is a chain's average minus that of the first at its γ.
 
-    Centring on a chain loses no precision however small the variance, and the sums of blocks
-    simply add. The first two are kept by fold, a run of consecutive chains, for the jackknife.
+    Centring on a chain loses no precision however small the variance. The sums are added grain by
+    grain, so they round alike for blocks of any width. The first two are kept by fold, a run of
+    consecutive chains, for the jackknife.
     """
 
     def __init__(
@@ -77,15 +86,18 @@ class PowerSums(Recorder):
         deviations = averages - arrays["pivot"][where][..., temperatures]
         squares = deviations * deviations
         folds = indices * self.num_folds // self.plan.num_chains
-        by_temperature = np.flatnonzero(np.diff(temperatures, prepend=-1))
-        by_fold = np.flatnonzero(np.diff(temperatures * self.num_folds + folds, prepend=-1))
-        fold = (..., temperatures[by_fold], folds[by_fold])
-        arrays["count"][where][fold] += np.diff(by_fold, append=len(chains))
-        for name, powers in (("first", deviations), ("second", squares)):
-            arrays[name][where][fold] += np.add.reduceat(powers, by_fold, -1)
-        temperature = (..., temperatures[by_temperature])
-        for name, powers in (("third", squares * deviations), ("fourth", squares * squares)):
-            arrays[name][where][temperature] += np.add.reduceat(powers, by_temperature, -1)
+        cuts, ones = numbers % self.plan.grain == 0, np.ones((len(steps), len(chains)), np.int64)
+        by_fold = {"count": ones, "first": deviations, "second": squares}
+        by_temperature = {"third": squares * deviations, "fourth": squares * squares}
+        for places, terms in (
+            (temperatures * self.num_folds + folds, by_fold),
+            (temperatures, by_temperature),
+        ):
+            firsts = np.flatnonzero(cuts | (np.diff(places, prepend=-1) != 0))
+            for name, powers in terms.items():
+                _add_in_turn(
+                    arrays[name][where], places[firsts], np.add.reduceat(powers, firsts, -1)
+                )
 
     def snapshot(self) -> dict[str, np.ndarray]:
         return {"steps": self.steps, **self.arrays}

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxanneal._core.target import Target
-from jaxanneal.driver import hosts, memory
+from jaxanneal.driver import hosts, memory, placement, shares
 from jaxanneal.driver.chunks import drive
+from jaxanneal.driver.costs import Steps
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.runner import Ensemble, Recorder, Runner
+from jaxanneal.kernels.base import Form
 from jaxanneal.kernels.common.block_sizes import NARROWEST
 from jaxanneal.kernels.common.neighbours import FEWEST_ROWS
 from jaxanneal.kernels.quadratic.layouts import ReadSweep
@@ -46,6 +48,9 @@ def anneal_reads(
     """
     if not (size := model.num_sites):
         return Reads(np.empty((num_reads, 0), np.int8), num_reads, False)
+    # Reads in a random order run singly, and those that `enough` may end run a few at a time.
+    steps = Steps(model, None if random_order or enough else Form.SWEEP, num_reads)
+    placement.place_chains(steps, ladder.num_sweeps)
     seed, target = hosts.from_first(lambda: seed), Target.current()  # each may have drawn its own
     hosts.check_same(lambda: {"model": model, "num_reads": num_reads})
     if starts is None:  # drawn here, so that fresh and warm starts share one compiled program
@@ -54,7 +59,8 @@ def anneal_reads(
         starts = np.unpackbits(np.frombuffer(noise, np.uint8), count=num_reads * size)
     kernel = select(model, ReadSweep(metropolis, random_order), target, num_reads)
     assert isinstance(kernel, QuadraticSweep)
-    job = _Reader(kernel, target, ladder, np.array(starts, np.int8).reshape(-1, size), seed, enough)
+    states = np.array(starts, np.int8).reshape(-1, size)
+    job = _Reader(kernel, target, steps, ladder, states, seed, enough)
     if job.is_one_call:  # it has no pause at which to listen for Ctrl-C
         job.advance(job.first_chunk)
     interrupted = not job.finished() and drive(job, None, progress=False)
@@ -79,6 +85,7 @@ class _Reader(Runner, Recorder):
         self,
         kernel: QuadraticSweep,
         target: Target,
+        steps: Steps,
         ladder: Ladder,
         states: np.ndarray,
         seed: int,
@@ -88,6 +95,7 @@ class _Reader(Runner, Recorder):
         (count, size), graph = states.shape, kernel.tables.graph
         # Narrow blocks finish sooner, so `enough` is asked about as often as if reads ran singly.
         lanes = kernel.block_size(min(count, NARROWEST) if enough else count)
+        lanes = shares.share_of(steps, target, lanes, kernel.block_size(1))
         cost = max(lanes, 64)  # of a block's sweep, in lanes of the site loop
         if lanes == 1 and size <= FEWEST_ROWS and not enough and count >= 2 * NARROWEST:
             lanes, cost = NARROWEST, NARROWEST * cost  # they take turns within a call

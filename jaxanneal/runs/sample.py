@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from jaxanneal import estimators, schedules
 from jaxanneal._core import checks, limits, storage, sums
 from jaxanneal._core.pytrees import PyTree, take
-from jaxanneal.driver import hosts
+from jaxanneal.driver import hosts, placement
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
 from jaxanneal.driver.runner import Recorder, Runner
@@ -69,6 +69,7 @@ def sample(
         num_chains,
         initial_state,
         memory_limit,
+        length=placement.length(last, checkpoint),
         burn_in=burn_in,
     )
     settings = {"job": "sample", "beta": betas.tolist(), "num_steps": num_steps}

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from jaxanneal import schedules
 from jaxanneal._core import checks, limits, storage
 from jaxanneal._core.pytrees import PyTree, take
-from jaxanneal.driver import hosts, memory
+from jaxanneal.driver import hosts, memory, placement
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
 from jaxanneal.driver.runner import Runner
@@ -92,6 +92,7 @@ def gamma_sweep(
         num_chains,
         initial_state,
         memory_limit,
+        length=placement.length(num_steps, checkpoint),
         given_schedule=schedule,
     )
     if initial_state is not None:

@@ -42,6 +42,10 @@ class Method(NamedTuple):
 ANNEALING, BIFURCATION = Method("population annealing"), Method("simulated bifurcation")
 
 
+def island_lanes(size: int, on_cpu: bool) -> int:
+    return 32 if on_cpu else int(np.clip(2 ** (23 - size.bit_length()), 64, 4096))
+
+
 class SearchSpace:
     """Any model, through one of its kernels. If `plain`, no state is ruled out in advance."""
 
@@ -87,9 +91,7 @@ class SearchSpace:
     @property
     def lanes(self) -> int:
         """How many chains make an island."""
-        if self.target.on_cpu:
-            return 32
-        return int(np.clip(2 ** (23 - self.size.bit_length()), 64, 4096))
+        return island_lanes(self.size, self.target.on_cpu)
 
     def islands(self, method: Method, count: int) -> Islands:
         model, steps_per_sweep = WithBest(self.posed(method)), self.steps_per_sweep

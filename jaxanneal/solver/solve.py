@@ -7,20 +7,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxanneal._core import checks, fingerprints, limits, storage
-from jaxanneal._core.pytrees import take
+from jaxanneal._core.pytrees import size_of, take
 from jaxanneal._core.target import Target
-from jaxanneal.driver import hosts, memory
+from jaxanneal.driver import hosts, memory, placement
 from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.chunks import drive
+from jaxanneal.driver.costs import CORES, Steps
 from jaxanneal.driver.devices import Devices
 from jaxanneal.formats import bqm
+from jaxanneal.kernels.select import transition_for
 from jaxanneal.models.base import Model, check_model
 from jaxanneal.models.finite.markov import MarkovChain
 from jaxanneal.solver import exhaustive
 from jaxanneal.solver.budget import Budget
 from jaxanneal.solver.elite import Elite, Feasible, widened
 from jaxanneal.solver.finder import Listing
-from jaxanneal.solver.problem import search_space
+from jaxanneal.solver.problem import island_lanes, search_space
 from jaxanneal.solver.result import SolveResult, objective_of
 from jaxanneal.solver.search import Search
 from jaxanneal.solver.starts import check_starts
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from dimod import BinaryQuadraticModel
 
 _MOST_STATES = 10**4
+_DEVICE = "kind of device"
+_REPEATABLE_ISLANDS = 2
 
 
 @hosts.job
@@ -108,10 +112,11 @@ def solve(
             "num_states": elite.size,
             "kernel": kernel,
             "limits": budget.limited,
-            "kind of device": Target.current().platform,
         },
         seed,
     )
+    _place(model, kernel, num_chains, budget, target, saved)
+    saved.require({_DEVICE: Target.current().platform})
 
     # A toy is listed whole, which finds all its ties. A budget in sweeps asks for chains even so.
     is_toy = exhaustive.is_listable(model)
@@ -128,7 +133,8 @@ def solve(
         job = Listing(*shared, batches=batches)
     else:
         devices = Devices.of(problem.target, len(problem.target.devices))
-        count = devices.blocks_per_wave * devices.waves_at_once if num_sweeps is None else 2
+        count = devices.blocks_per_wave * devices.waves_at_once
+        count = count if num_sweeps is None else _REPEATABLE_ISLANDS
         count = count if num_chains is None else -(-num_chains // problem.lanes)
         if saved.stored and not elite.restore(saved.stored["elite"]):
             raise saved.refusal("its feasible judged some states otherwise")
@@ -168,3 +174,33 @@ def solve(
         time_limit=time_limit,
         seed=saved.seed,
     )
+
+
+def _place(
+    model: Model,
+    kernel: str | None,
+    num_chains: int | None,
+    budget: Budget,
+    target: float | None,
+    saved: Checkpoint,
+) -> None:
+    if _DEVICE in saved.stored_settings:
+        return placement.choose(
+            saved.stored_settings[_DEVICE] != "cpu", "its checkpoint began there"
+        )
+    may_end_soon = not budget.limited or (target is not None and saved.path is None)
+    if may_end_soon or exhaustive.is_listable(model):
+        return placement.stay("it may end before a GPU has compiled it")
+
+    def chains(on_cpu: bool, num_islands: int) -> int:
+        lanes = island_lanes(size_of(model.state_like()), on_cpu)
+        return lanes * (num_islands if num_chains is None else -(-num_chains // lanes))
+
+    form = transition_for(model, kernel).form
+    seconds = placement.length(budget.deadline, saved.path)
+    if budget.num_sweeps == math.inf:
+        steps = Steps(model, form, chains(True, CORES))
+        return placement.place_timed_chains(steps, seconds, chains(False, 1))
+    steps = Steps(model, form, chains(True, _REPEATABLE_ISLANDS))
+    sweeps = placement.length(budget.num_sweeps, saved.path)
+    return placement.place_chains(steps, sweeps, chains(False, _REPEATABLE_ISLANDS), seconds)

@@ -10,6 +10,8 @@ import gpu_jobs
 import jax
 from harness import Row, seconds
 
+from jaxanneal._core.target import Target
+
 CORES = 4
 
 
@@ -27,8 +29,10 @@ def rows(parts: list[str] | None = None) -> Iterator[Row]:
         return
     for work, job in gpu_jobs.matching(parts or []).items():
         run, updates = job.runner()
-        first = seconds(lambda: run(2))  # noqa: B023
-        yield Row(work, f"{rate(run, updates):.4g}; first call {first:.0f} s")
+        with jax.default_device("gpu"):
+            first = seconds(lambda: run(2))  # noqa: B023
+            measured = f"{rate(run, updates):.4g}; first call {first:.0f} s"
+        yield Row(work, f"{measured}; {gpu_jobs.placing(run)}" if Target.is_open() else measured)
 
 
 if __name__ == "__main__":

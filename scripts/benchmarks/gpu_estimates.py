@@ -21,14 +21,13 @@ from harness import Row
 STEPS = 1000
 
 
-def describe(job: gpu_jobs.Job, num_listed: int = 0, insist: bool = False) -> str:
+def describe(job: gpu_jobs.Job, num_listed: int = 0) -> str:
     run, updates = job.runner()
     began = h100.cpu_seconds()
-    try:
-        program = h100.program_of(partial(run, STEPS), insist=insist)
-    except h100.StaysOnCpu:
-        return "stays on the CPU"
+    program = h100.program_of(partial(run, STEPS), insist=True)
     preparing, step = h100.cpu_seconds() - began, launches.estimate(program)
+    with h100.as_if_installed():
+        placing = gpu_jobs.placing(run)
     blocks = math.ceil(job.chains / program.lanes)
     rate = updates / (blocks * step.microseconds) / 1e3
     bound = "" if all(each.is_exact for each in step.launches) else "at most "
@@ -41,7 +40,8 @@ def describe(job: gpu_jobs.Job, num_listed: int = 0, insist: bool = False) -> st
         f"{blocks} × {program.lanes} chains; a step: {count:.4g} launches, "
         f"{step.microseconds:.4g} µs; an update: {num_bytes / updates:.3g} bytes, "
         f"{instructions / updates:.3g} instructions; "
-        f"{preparing:.0f} s to lay out and trace, {step.compile_seconds:.0f} s to compile"
+        f"{preparing:.0f} s to lay out and trace, {step.compile_seconds:.0f} s to compile; "
+        f"{placing}"
     )
     costliest = sorted(_merged(step.launches), key=lambda each: -each.times * each.microseconds)
     return "\n".join([summary, *map(_line, costliest[:num_listed])])
@@ -75,10 +75,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help="run only the jobs whose names hold one of these")
     parser.add_argument("--launches", type=int, default=0, help="list so many of the costliest")
-    parser.add_argument("--insist", action="store_true", help="even if it would stay on the CPU")
     options = parser.parse_args()
     for work, job in gpu_jobs.matching(options.parts).items():
-        print(f"{work}: {describe(job, options.launches, options.insist)}", flush=True)
+        print(f"{work}: {describe(job, options.launches)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
+from unittest import mock
 
 import instances
 import networkx as nx
 import numpy as np
 
 import jaxanneal as ja
+from jaxanneal.driver import placement
 
 Run = Callable[[int], object]  # takes a number of steps
 
@@ -49,6 +51,28 @@ class Job(NamedTuple):
         """The job as a function of its number of steps, and the updates in a step."""
         model = self.build()
         return self.prepare(model, self.chains), model.num_sites * self.chains
+
+
+class _Chosen(Exception):
+    pass
+
+
+def placing(run: Run) -> str:
+    """Where the job goes if no device is named. It is stopped as soon as that is decided."""
+
+    def stop(gpu: bool, reason: str) -> None:
+        raise _Chosen(gpu)
+
+    with mock.patch.object(placement, "choose", stop):
+        for power in range(1, 12):
+            try:
+                run(10**power)
+            except _Chosen as chosen:
+                if chosen.args[0]:
+                    return f"stays on the CPU at 10^{power - 1} steps, and not at 10^{power}"
+            else:
+                raise RuntimeError("a device is named, so there is no choice to report")
+    return "always stays on the CPU"
 
 
 def lattice(*sides: int) -> Callable[[], Any]:

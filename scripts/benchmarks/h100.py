@@ -87,7 +87,7 @@ def on_device(arguments: Any) -> Any:
 
 
 def program_of(call: Callable[[], object], *, insist: bool = False) -> Program:
-    """Run `call` up to its first step. With `insist`, `jax.default_device` names the GPU."""
+    """Run `call` up to its first step. With `insist`, `JAX_PLATFORMS` names the GPU."""
     real = devices.Devices.compiled
 
     def intercepted(self: devices.Devices, function: Callable, *options: Any) -> Callable:
@@ -105,7 +105,7 @@ def program_of(call: Callable[[], object], *, insist: bool = False) -> Program:
 
         return capture if function in (blocks.advance, blocks.pass_through) else jitted.eval_shape
 
-    with _as_if_installed(insist), mock.patch.object(devices.Devices, "compiled", intercepted):
+    with as_if_installed(insist), mock.patch.object(devices.Devices, "compiled", intercepted):
         try:
             call()
         except _Captured as captured:
@@ -124,11 +124,11 @@ def cpu_seconds() -> float:
 
 
 @contextmanager
-def _as_if_installed(insist: bool) -> Iterator[None]:
+def as_if_installed(insist: bool = False) -> Iterator[None]:
     """`Target` sees an H100, whose arrays stay on the host and whose memory holds a wave."""
 
     class JaxWithGpu:
-        default_device = SimpleNamespace(value=device() if insist else None)
+        config = SimpleNamespace(jax_platforms="cuda,cpu" if insist else None)
 
         def default_backend(self) -> str:
             return "gpu"

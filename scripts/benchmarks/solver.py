@@ -160,7 +160,8 @@ def on_gpu(cuts: dict[str, dict[str, str]]) -> Iterator[Row]:
     has_gpu, absent = jax.default_backend() == "gpu", "unmeasured: no GPU"
     for name, seconds in PUBLISHED.items():
         goal = 0.1 if name == "K2000" else seconds / 2
-        ours = time_to_solution(*read(cuts[name]), 10, max(goal, 1)) if has_gpu else None
+        with jax.default_device(jax.default_backend()):
+            ours = time_to_solution(*read(cuts[name]), 10, max(goal, 1)) if has_gpu else None
         yield Row(
             f"GPU, time to the best known cut with 99% confidence, {name}",
             absent if ours is None else duration(ours),
@@ -170,7 +171,9 @@ def on_gpu(cuts: dict[str, dict[str, str]]) -> Iterator[Row]:
         )
     for name in "G67", "G70", "G81":
         model, value = read(cuts[name])
-        cut = ja.solve(model, time_limit=60, target=value, seed=1).objective if has_gpu else None
+        with jax.default_device(jax.default_backend()):
+            found = ja.solve(model, time_limit=60, target=value, seed=1) if has_gpu else None
+        cut = None if found is None else found.objective
         yield Row(
             f"GPU, cut of {name} in 60 s",
             absent if cut is None else f"{cut:.0f}",
