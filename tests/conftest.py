@@ -11,7 +11,9 @@ from jax.extend.backend import backends
 
 from jaxanneal import cli
 from jaxanneal._core import scope
+from jaxanneal._core.target import Target
 from jaxanneal.driver.runner import Runner
+from jaxanneal.kernels.multispin.checkerboard import Checkerboard
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -105,6 +107,20 @@ def compilations(monkeypatch):
     logger.removeHandler(listener)
     logger.setLevel(level)
     logger.propagate = propagate
+
+
+@pytest.fixture
+def laid_out_for(monkeypatch):
+    """Makes jobs take the layouts of "cpu" or "gpu", on the device that the tests have."""
+
+    def pretend(platform):
+        if jax.default_backend() == "cpu":
+            monkeypatch.setattr(Target, "on_cpu", platform == "cpu")
+            monkeypatch.setattr(Checkerboard, "unroll", 1)  # eight take long to compile for a CPU
+        elif platform == "cpu":
+            pytest.skip("the tests are running on a GPU")
+
+    return pretend
 
 
 @pytest.fixture

@@ -19,7 +19,6 @@ from jaxanneal.kernels.common.units import Units
 from jaxanneal.models.base import Model
 
 Parts = tuple[jax.Array, ...]
-GPU_UNROLL = 8  # for kernels whose step is a few short launches
 
 
 class Readout(NamedTuple):
@@ -37,15 +36,16 @@ class Readout(NamedTuple):
 class Kernel(ABC):
     """A frozen dataclass and a pytree, which steps a block of chains in a layout of its own.
 
-    A chain's path depends on its key alone, never on its place in a block or the block's width.
+    Unless it `packs` chains, a path depends on the chain's key alone, and never on the block.
     """
 
     name: ClassVar[str]
     fusable: ClassVar[bool] = False  # whether `step` and `measure` may run in `as_one_kernel`
     fault: ClassVar[str | None] = None  # what went wrong, if a block is not `sound`
-    unroll: ClassVar[int] = 1  # steps in one trip of the loop; a GPU waits for the host once a trip
+    unroll: ClassVar[int] = 1  # steps in one trip of the loop; a trip costs a GPU about 10 µs
     in_registers: ClassVar[bool] = False  # whether a step is elementwise in the chains
     splits: ClassVar[bool] = False  # whether one block can be spread over several devices
+    packs: ClassVar[int] = 1  # so many consecutive chains share a word, and the key of the first
     on_cpu: bool
 
     @abstractmethod
@@ -152,6 +152,8 @@ class Request(NamedTuple):
     num_chains: int
     tracks: str | None
     group_size: int = 1
+    # Chains come in runs of this many that share a β. Above 1, they may also share a key.
+    alike: int = 1
 
 
 class Transition(ABC):

@@ -27,15 +27,21 @@ def transition_for(model: Model, name: str | None = None) -> Transition:
 
 
 def select(
-    model: Model, transition: Transition, target: Target, num_chains: int, tracks: str | None = None
+    model: Model,
+    transition: Transition,
+    target: Target,
+    num_chains: int,
+    tracks: str | None = None,
+    alike: int = 1,
 ) -> Kernel:
     """The fastest layout of `transition`, which measures the built-in observable `tracks`."""
     if isinstance(model, WithBest):
-        return keep_best(select(model.model, transition, target, num_chains, "energy"))
+        return keep_best(select(model.model, transition, target, num_chains, "energy", alike))
     if isinstance(model, Replicas):
         own = None if tracks == "overlap" else tracks
-        return replicate(select(model.model, transition, target, num_chains, own), model, tracks)
+        inner = select(model.model, transition, target, num_chains, own, alike)
+        return replicate(inner, model, tracks)
     if not isinstance(transition, Transition) or not transition.applies_to(model):
         raise TypeError(f"{checks.describe(transition)} is no transition of this model ({model})")
-    group_size = move.group_size if (move := transition.move()) else 1
-    return transition.layout(model, Request(target, num_chains * group_size, tracks, group_size))
+    size = move.group_size if (move := transition.move()) else 1
+    return transition.layout(model, Request(target, num_chains * size, tracks, size, alike))

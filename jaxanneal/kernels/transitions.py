@@ -3,10 +3,10 @@
 from jaxanneal.kernels.base import Form, Kernel, Request, Transition
 from jaxanneal.kernels.general.numbered import LandscapeWalk, MatrixWalk
 from jaxanneal.kernels.general.whole_energy import FunctionGibbs, FunctionSingleSite, OwnProposal
-from jaxanneal.kernels.lattice.bit_lattice import BitLattice
 from jaxanneal.kernels.local.gibbs import LocalGibbs
 from jaxanneal.kernels.local.single_site import SingleSite
 from jaxanneal.kernels.local.tables import terms_of
+from jaxanneal.kernels.multispin.bit_lattice import BitLattice
 from jaxanneal.kernels.quadratic.layouts import gibbs_layout
 from jaxanneal.kernels.tours.road_map import road_map_of
 from jaxanneal.kernels.tours.two_opt import TwoOpt

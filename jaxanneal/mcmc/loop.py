@@ -18,6 +18,8 @@ from jaxanneal.kernels.common.randomness import U32, Clock, Stream, Words
 from jaxanneal.mcmc.cooling import Formula, Table
 from jaxanneal.mcmc.observables import Observable
 
+_STEPS_PER_WAIT = 32
+_JOINED_STEPS = 8  # in one launch, for a kernel that stays in registers
 _MOVE_MASK = U32(0x85EBCA6B)  # Philox gives unrelated numbers for any two keys
 
 
@@ -84,7 +86,8 @@ class Process:
 
     def block_size(self, num_groups: int, widest: float = math.inf) -> int:
         lanes = min(self.kernel.block_size(num_groups * self.group_size), widest)
-        return math.ceil(lanes / self.group_size) * self.group_size
+        whole = math.lcm(self.group_size, self.kernel.packs)
+        return math.ceil(lanes / whole) * whole
 
     def select(self, temperatures: Array) -> "Process":
         """The process of a block whose lanes have the temperatures with these numbers."""
@@ -155,16 +158,21 @@ class Process:
             block = self.kernel.step(block, beta, stream)
             return block, self._observe(block, tally, beta, stream), stream.clock
 
-        def apart(_: int, carry: PyTree) -> PyTree:
-            if self.kernel.in_registers and self._is_built_in:  # many steps make one launch
-                return step(carry)
-            return lax.optimization_barrier(step(carry))  # or XLA would fuse, and repeat, steps
+        def trip(_: int, carry: PyTree) -> PyTree:
+            for taken in range(1, unroll + 1):
+                *results, clock = step(carry)
+                # Without the barrier XLA would fuse steps, and repeat them.
+                carry = *(results if taken % joined else lax.optimization_barrier(results)), clock
+            return carry
 
-        carry = chains.block, chains.tally, now
-        if (unroll := self.kernel.unroll) > 1:
+        carry, unroll = (chains.block, chains.tally, now), self.kernel.unroll
+        joined = _JOINED_STEPS if self.kernel.in_registers and self._is_built_in else 1
+        if not self.on_cpu:
+            # The host waits for the test of a loop, unless it knows how many trips there are.
+            trips = max(_STEPS_PER_WAIT // unroll, 1)
             carry = lax.while_loop(
-                lambda carry: carry[2].tick(unroll - 1).before(stop),
-                lambda carry: lax.fori_loop(0, unroll, apart, carry, unroll=True),
+                lambda carry: carry[2].tick(trips * unroll - 1).before(stop),
+                lambda carry: lax.fori_loop(0, trips, trip, carry),
                 carry,
             )
         block, tally, _ = lax.while_loop(lambda carry: carry[2].before(stop), step, carry)

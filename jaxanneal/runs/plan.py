@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -17,7 +18,7 @@ from jaxanneal.driver.checkpoint import Checkpoint
 from jaxanneal.driver.costs import Steps
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.runner import Ensemble, Runner
-from jaxanneal.kernels.base import Readout
+from jaxanneal.kernels.base import Kernel, Readout
 from jaxanneal.kernels.common.randomness import Clock
 from jaxanneal.kernels.select import select, transition_for
 from jaxanneal.mcmc.cooling import Formula
@@ -78,9 +79,7 @@ class Plan:
         )
 
         memory.check_tables(model, memory_limit)
-        layout = select(
-            model, self.transition, self.target, self.total_chains, self.observable.tracked
-        )
+        layout = self._layout(alike=self.num_chains)
         offset, scales = self.observable.readout(layout)
         self.scales: list[float] = np.array(scales, float).tolist()
         self.readout = Readout(np.array(offset, float).item(), tuple(self.scales))
@@ -90,8 +89,17 @@ class Plan:
         cooling, move = Formula(self.schedule, given_schedule is None), self.transition.move()
         self.process = Process(layout, cooling, self.observable, move, spread, reports_states)
 
+    def _layout(self, alike: int) -> Kernel:
+        tracks = self.observable.tracked
+        return select(self.model, self.transition, self.target, self.total_chains, tracks, alike)
+
     def runner(self, num_steps: int, saved: Checkpoint, result_bytes: int) -> Runner:
         """It has no recorder yet, so that a result that would not fit is refused in time."""
+        firsts = (
+            [batch["chains"].start for batch in saved.stored["cohorts"]] if saved.stored else []
+        )
+        if any(first % self.process.kernel.packs for first in firsts):  # cut by another layout
+            self.process = replace(self.process, kernel=self._layout(alike=1))
         process, size = self.process, self.process.group_size
         scope.hold(jax.enable_x64(functions.needs_64_bits(process)))
         self.grain, groups = self._grain_and_block()

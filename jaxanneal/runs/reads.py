@@ -12,7 +12,7 @@ from jaxanneal.driver.chunks import drive
 from jaxanneal.driver.costs import Steps
 from jaxanneal.driver.devices import Devices
 from jaxanneal.driver.runner import Ensemble, Recorder, Runner
-from jaxanneal.kernels.base import Form
+from jaxanneal.kernels.base import Form, Kernel
 from jaxanneal.kernels.common.block_sizes import NARROWEST
 from jaxanneal.kernels.common.neighbours import FEWEST_ROWS
 from jaxanneal.kernels.quadratic.layouts import ReadSweep
@@ -22,6 +22,8 @@ from jaxanneal.mcmc.cooling import TABLE_STEPS, Table
 from jaxanneal.mcmc.loop import Process
 from jaxanneal.models.binary.quadratic import Quadratic
 from jaxanneal.runs.ladder import Ladder
+
+_UPDATES_TO_PACK = 2**32
 
 
 class Reads(NamedTuple):
@@ -57,10 +59,12 @@ def anneal_reads(
         # Seeding one of NumPy's generators would take a twentieth of a small call.
         noise = hashlib.shake_128(int(seed).to_bytes(8)).digest(num_reads * size // 8 + 1)
         starts = np.unpackbits(np.frombuffer(noise, np.uint8), count=num_reads * size)
-    kernel = select(model, ReadSweep(metropolis, random_order), target, num_reads)
-    assert isinstance(kernel, QuadraticSweep)
+    # Packed chains are compiled for each size of graph, which on a CPU only a long call repays.
+    is_long = not target.on_cpu or size * num_reads * ladder.num_sweeps >= _UPDATES_TO_PACK
+    alike = num_reads if is_long and not enough else 1
+    kernel = select(model, ReadSweep(metropolis, random_order), target, num_reads, alike=alike)
     states = np.array(starts, np.int8).reshape(-1, size)
-    job = _Reader(kernel, target, steps, ladder, states, seed, enough)
+    job = _Reader(kernel, target, steps, len(model.pairs), ladder, states, seed, enough)
     if job.is_one_call:  # it has no pause at which to listen for Ctrl-C
         job.advance(job.first_chunk)
     interrupted = not job.finished() and drive(job, None, progress=False)
@@ -83,16 +87,17 @@ class _Reader(Runner, Recorder):
 
     def __init__(
         self,
-        kernel: QuadraticSweep,
+        kernel: Kernel,
         target: Target,
         steps: Steps,
+        num_edges: int,
         ladder: Ladder,
         states: np.ndarray,
         seed: int,
         enough: Callable[[], bool] | None,
     ) -> None:
         self.ladder, self.states, self.enough, self.num_done = ladder, states, enough, 0
-        (count, size), graph = states.shape, kernel.tables.graph
+        count, size = states.shape
         # Narrow blocks finish sooner, so `enough` is asked about as often as if reads ran singly.
         lanes = kernel.block_size(min(count, NARROWEST) if enough else count)
         lanes = shares.share_of(steps, target, lanes, kernel.block_size(1))
@@ -101,9 +106,11 @@ class _Reader(Runner, Recorder):
             lanes, cost = NARROWEST, NARROWEST * cost  # they take turns within a call
         devices = Devices.of(target, -(-count // lanes))
         ensemble = Ensemble(count, count, lanes, devices, states.__getitem__, seed)
-        work = size + int(graph.starts[-1]) * graph.others.shape[1] // 4
+        work = size + num_edges // 2
         self.first_chunk = self.last_chunk = max(2**27 // (cost * work), 1)
-        self.sizes = lanes, kernel.num_sites, kernel.tables.weights[0].shape
+        self.sizes = lanes, size, num_edges
+        if isinstance(kernel, QuadraticSweep):  # its tables may be padded
+            self.sizes = lanes, kernel.num_sites, kernel.tables.weights[0].shape
         kernel, self.unit = kernel.in_own_units()
         # Moving a small model to the device costs as much as sending it with a dozen calls.
         calls = -(-count // ensemble.wave_size) * (ladder.num_sweeps // self.first_chunk + 1)

@@ -97,7 +97,7 @@ class SearchSpace:
         model, steps_per_sweep = WithBest(self.posed(method)), self.steps_per_sweep
         if method == BIFURCATION:  # so that equal sweeps make a fair race
             steps_per_sweep = math.ceil(self.sweep_seconds / bifurcation.step_seconds(self.size))
-        kernel = select(model, self._transition(method), self.target, self.lanes)
+        kernel = select(model, self._transition(method), self.target, self.lanes, alike=self.lanes)
         return Islands(kernel, Devices.of(self.target, count), self.lanes, steps_per_sweep)
 
     def check_memory(self, count: int) -> None:

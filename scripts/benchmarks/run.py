@@ -18,6 +18,7 @@ from pathlib import Path
 
 SUITES = [
     "sampling",
+    "vectors",
     "gpu",
     "gpu_estimates",
     "scaling",

@@ -3,7 +3,7 @@
 On a machine with a GPU, set JAX_PLATFORMS=cpu.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import instances
 import jax
@@ -17,7 +17,12 @@ GAMMAS = np.array([0.05, 0.1, 0.2, 0.4])
 
 
 def rate(
-    model: object, gammas: np.ndarray, chains: int, steps: int, observable: object = "energy"
+    model: object,
+    gammas: np.ndarray,
+    chains: int,
+    steps: int,
+    observable: object = "energy",
+    repeats: int = 2,
 ) -> float:
     """Through `gamma_sweep`, warm, with its estimators running."""
     options = {
@@ -26,19 +31,21 @@ def rate(
         "observable": observable,
         "progress": False,
     }
-    taken = warm_seconds(lambda: ja.gamma_sweep(model, gammas, **options), repeats=2)
+    taken = warm_seconds(lambda: ja.gamma_sweep(model, gammas, **options), repeats)
     return model.num_sites * len(gammas) * chains * steps / taken / 1e9
 
 
-def own_vmap_rate(model: object, chains: int, steps: int) -> float:
+def own_vmap_rate(model: object, chains: int, steps: int) -> Callable[[], float]:
+    """A function that measures it, and compiles only once."""
+
     def chain(key: jax.Array, gamma: jax.Array) -> jax.Array:
         schedule = ja.schedules.logarithmic(gamma)
         return ja.anneal(key, model, schedule, steps, observable="energy").average
 
     run = jax.jit(jax.vmap(jax.vmap(chain, (0, None)), (None, 0)))
     keys = jax.random.split(jax.random.key(0), chains)
-    taken = warm_seconds(lambda: run(keys, GAMMAS).block_until_ready(), repeats=2)
-    return model.num_sites * len(GAMMAS) * chains * steps / taken / 1e9
+    updates = model.num_sites * len(GAMMAS) * chains * steps
+    return lambda: updates / warm_seconds(lambda: run(keys, GAMMAS).block_until_ready(), 1) / 1e9
 
 
 def compared(work: str, ours: float, peer: str, theirs: float, target: float | None) -> Row:
@@ -48,7 +55,7 @@ def compared(work: str, ours: float, peer: str, theirs: float, target: float | N
 
 def own_vmap_row(chains: int, steps: int) -> Row:
     name, model = instances.gset("G22")
-    ours, sweep = own_vmap_rate(model, chains, steps), rate(model, GAMMAS, chains, steps)
+    ours, sweep = own_vmap_rate(model, chains, steps)(), rate(model, GAMMAS, chains, steps)
     return compared(f"{name}, a user's `jit(vmap(anneal))`", ours, "`gamma_sweep`", sweep, 0.5)
 
 
@@ -82,15 +89,6 @@ def rows() -> Iterator[Row]:
         peers.dwave(normal, GAMMAS, 1000, 5),
     )
     yield compared(f"{g22}, normal weights, the magnetization", ours, "dwave-samplers", theirs, 10)
-    for size, chains in [(1000, 64), (2000, 64), (2000, 512), (20_000, 64)]:
-        model = instances.degree_six(size)
-        yield compared(
-            f"{size} spins, degree 6, normal weights, 4 γ × {chains} chains",
-            rate(model, GAMMAS, chains, 1000),
-            "dwave-samplers",
-            peers.dwave(model, GAMMAS, 1000, reads=1 + 8000 // size),
-            10,
-        )
     dense, gammas = instances.complete(1000), GAMMAS / 15
     yield compared(
         "1000 dense, 4 γ × 64 chains",

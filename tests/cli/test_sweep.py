@@ -81,7 +81,7 @@ assert "jax" not in sys.modules and "numpy" not in sys.modules
 @needs_data
 def test_a_gset_file_runs_on_the_tuned_path(command):
     printed = json.loads(command("sweep", DATA / "gset" / "G11", "--steps", 10, "--json")[1])
-    assert printed["layout"] in ("site loop", "colour classes")
+    assert printed["layout"] == "packed chains"
 
 
 @pytest.mark.slow

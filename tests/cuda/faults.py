@@ -5,7 +5,7 @@ import re
 import hlo
 import launches
 
-FEWEST_STEPS_PER_WAIT = 2
+FEWEST_STEPS_PER_WAIT = 16
 _FLOAT = re.compile(r"b?f\d|c\d")
 _PRODUCT = re.compile(r"__cublas\$(gemm|lt)|__cudnn\$conv")
 
@@ -64,13 +64,17 @@ def waits_at_each_step(program):
 def lattice_passes(program, entry, num_words):
     """How many arrays of `num_words` or more, one colour of a block, a step's kernels write."""
 
+    def redraws(fusion):
+        # The observable's count of bits may share the step's indices, and so its name.
+        return launches.holds_a_step(fusion) and all(x.kind != "popcnt" for x in fusion.inside())
+
     def passes(operations):
         return sum(
             (each.trips or 1) * passes(each.body)
             if each.kind == "while"
             else sum(result.size >= num_words for result in each.results)
             for each in operations
-            if each.kind in ("while", "fusion") and launches.holds_a_step(each)
+            if each.kind == "while" or (each.kind == "fusion" and redraws(each))
         )
 
     return max(passes(loop.body) for loop in launches.step_loops(entry)) / program.steps_per_trip

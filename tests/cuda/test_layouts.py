@@ -43,26 +43,32 @@ def read_in_random_order():
 LATTICES = {
     "64² lattice": (gpu_jobs.lattice(64, 64), "magnetization", 65536),
     "32³ lattice": (gpu_jobs.lattice(32, 32, 32), "energy", 4096),
+    "±J lattice": (gpu_jobs.glass(16, 16, 16), "energy", 8192),
 }
 # For each case, the name of the layout's class and a call that runs it.
 CASES = {
     **{
-        case: ("BitLattice", lambda build=build, options=options: swept(build(), *options))
+        case: (
+            "SignedLattice" if "±J" in case else "BitLattice",
+            lambda build=build, options=options: swept(build(), *options),
+        )
         for case, (build, *options) in LATTICES.items()
     },
-    "±J lattice": ("ColourClasses", lambda: swept(gpu_jobs.glass(16, 16)())),
+    "packed": ("PackedChains", lambda: swept(ring(130), chains=100)),
+    "packed, solved": ("PackedChains", lambda: solved(gpu_jobs.glass(16, 16)())),
     "sparse": ("ColourClasses", lambda: swept(ring(100), "magnetization")),
     "sparse, real weights": ("ColourClasses", lambda: swept(instances.gaussian(ring(100)))),
     "sparse, solved": ("ColourClasses", lambda: solved(gpu_jobs.glass(8, 8)())),
     "sparse, read": ("ColourClasses", lambda: gpu_jobs.reads(ring(100), CHAINS)(100)),
-    "tiny": ("DensePanels", lambda: swept(instances.tiny(3))),
-    "dense": ("DensePanels", lambda: swept(instances.complete(48), "magnetization")),
+    "tiny": ("InRegisters", lambda: swept(instances.tiny(8), "magnetization")),
+    "dense": ("DensePanels", lambda: swept(instances.complete(32), "magnetization")),
     "dense, real weights": (
         "DensePanels",
-        lambda: swept(instances.gaussian(instances.complete(48)), "magnetization"),
+        lambda: swept(instances.gaussian(instances.complete(32))),
     ),
     "bifurcation": ("MatrixSteps", lambda: solved(instances.complete(128), 200)),
     "potts": ("LocalGibbs", lambda: swept(gpu_jobs.potts(4, 3)())),
+    "colouring": ("LocalGibbs", lambda: swept(gpu_jobs.colouring(60, 0.5, 6)())),
     "terms": ("LocalGibbs", lambda: swept(zoo.model("terms"))),
     "function": ("FunctionGibbs", lambda: swept(zoo.model("function"))),
     "custom": ("OwnProposal", lambda: swept(zoo.model("custom"))),
@@ -81,8 +87,6 @@ NEVER_ON_A_GPU = {"QuickSweep"}
 # Only those who name the GPU get these on it.
 MAY_WAIT = {"TwoOpt", "SingleSite", "FunctionSingleSite", "FlipLoop", "SiteLoop"}
 MUST_NOT_WAIT = [case for case, (layout, _) in CASES.items() if layout not in MAY_WAIT]
-NOT_UNROLLED = set(MUST_NOT_WAIT) - {*LATTICES, "tiny"}
-SPLIT = {"32³ lattice"}
 
 
 @cache
@@ -128,15 +132,11 @@ def test_nothing_in_a_step_waits_for_the_host(case):
 
 
 @pytest.mark.parametrize("case", MUST_NOT_WAIT)
-def test_the_loop_takes_several_steps_between_waits(case, request):
-    if case in NOT_UNROLLED:
-        request.applymarker(pytest.mark.xfail(strict=True, reason="its `unroll` is 1"))
+def test_the_loop_takes_several_steps_between_waits(case):
     assert not faults.waits_at_each_step(program(case))
 
 
 @pytest.mark.parametrize("case", LATTICES)
-def test_a_half_sweep_is_one_fusion(case, request):
-    if case in SPLIT:
-        request.applymarker(pytest.mark.xfail(strict=True, reason="its shifts are written out"))
+def test_a_half_sweep_is_one_fusion(case):
     num_words = LATTICES[case][0]().num_sites // 64 * program(case).lanes
     assert faults.lattice_passes(program(case), entry(case), num_words) == 2

@@ -25,7 +25,7 @@ JOBS = """
 import re
 import jax.numpy as jnp
 from jaxanneal.driver import devices
-from jaxanneal.kernels.lattice import bit_lattice
+from jaxanneal.kernels.multispin import checkerboard
 
 graph = ja.lattice((5, 7), np.random.default_rng(0).normal(size=(2, 5, 7)))
 options = dict(num_chains=577, seed=1, observable=lambda s: jnp.sin(s * 0.3).sum())
@@ -44,7 +44,7 @@ def spying(where, function, donate, signature):
         return run(*args)
     return spy
 devices._compiled = spying
-bit_lattice.SPLIT_SITES = 2**18
+checkerboard.SPLIT_SITES = 2**18
 start = np.random.default_rng(1).choice([-1, 1], (1024, 256))
 torus = ja.lattice((1024, 256))
 large = ja.sample(torus, 0.2, num_chains=1, num_steps=3, initial_state=start, seed=3)

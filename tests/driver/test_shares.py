@@ -106,6 +106,11 @@ def by_block(self, *arguments):
 ja.runs.power_sums.PowerSums.absorb = by_block
 assert on(1, swept)[0] != on(4, swept)[0]
 """,
+    "packed": """
+ring = ja.ising(None, {(k, (k + 1) % 130): rng.choice([-1, 1]) for k in range(130)})
+assert on(1, lambda: swept(2).layout)[0] == storage.digest("packed chains")
+report(swept)
+""",
     "own observable": """
 report(lambda: swept(observable=lambda s: jnp.abs(s.mean())))
 assert on(4, lambda: swept(observable=lambda s: jnp.sin(s * 0.3).sum()))[1] == 1

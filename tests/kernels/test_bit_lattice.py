@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.kernels.common.randomness import U32, Clock, Stream, philox
-from jaxanneal.kernels.lattice.bit_lattice import BitLattice
-from jaxanneal.kernels.lattice.bit_planes import bernoulli_bits, fixed_point_chances
+from jaxanneal.kernels import transitions
+from jaxanneal.kernels.common.randomness import U32, Clock, Stream
+from jaxanneal.kernels.multispin.bit_lattice import BitLattice
+from jaxanneal.kernels.quadratic import layouts
 from jaxanneal.models.colouring import colour_lattice
 
 SHAPES = [(64,), (400,), (8, 8), (10, 10), (2, 64), (64, 6), (12, 24), (4, 8, 12), (4, 4, 4, 4)]
@@ -42,7 +43,9 @@ def test_a_quench_follows_the_neighbours_exactly(shape):
 @pytest.mark.parametrize(
     "model", [ja.lattice((8, 4, 4), -1.0), ja.lattice((10, 10), 0.7, -0.3)], ids=["3D", "field"]
 )
-def test_time_averages_agree_with_the_general_kernel(model):
+def test_time_averages_agree_with_the_general_kernel(model, monkeypatch):
+    monkeypatch.setattr(transitions, "gibbs_layout", layouts._unpacked_layout)
+
     def sweep(model, gamma):
         options = {"num_chains": 4096, "num_steps": 30, "record_at": [1, 3, 30]}
         return ja.gamma_sweep(model, [gamma], observable="energy", seed=1, **options)
@@ -53,36 +56,9 @@ def test_time_averages_agree_with_the_general_kernel(model):
         return np.abs([means, variances]).max()
 
     packed, general = sweep(model, 0.08), sweep(model.quadratic, 0.08)
-    assert (packed.layout, general.layout) == ("bit-sliced lattice", "site loop")
+    assert packed.layout == "bit-sliced lattice" != general.layout
     assert z(packed, general) < 4
     assert z(sweep(model, 0.08 * 1.02), general) > 8
-
-
-@pytest.mark.parametrize("chance", [0.3, 1 / 512, 1e-5])
-def test_draws_in_one_word_are_independent(chance):
-    count = 2**20
-    places = np.arange(count, dtype=U32)
-    words = [word for k in range(3) for word in philox((U32(1), U32(2)), (places, k, 0, 0))]
-    threshold = np.array([chance * 2**32]).astype(U32)
-    heads = np.bitwise_count(np.asarray(bernoulli_bits([~U32(0)], threshold, words))).astype(float)
-    assert abs(heads.mean() - 32 * chance) < 4 * np.sqrt(32 * chance / count)
-    pairs = heads * (heads - 1)
-    assert abs(pairs.mean() - 32 * 31 * chance**2) < 4 * max(pairs.std(), 0.01) / np.sqrt(count)
-
-
-def test_five_draws_left_tied_in_one_word_share_no_bits():
-    tails = philox((U32(1), U32(2)), (np.arange(2**14, dtype=U32), 0, 0, 0))
-    planes = [np.full(2**14, ~U32(31))] * 8  # the lowest five match a chance of 2^-9 so far
-    heads = np.asarray(bernoulli_bits([~U32(0)], np.array([2**23], U32), [*planes, *tails]))
-    counts = np.bincount(heads, minlength=32)
-    assert len(counts) == 32
-    assert np.abs(counts - 512).max() < 4 * np.sqrt(512)
-
-
-def test_chances_below_the_last_bit_keep_their_mean():
-    words = philox((U32(1), U32(2)), (np.arange(10**5, dtype=U32), 0, 0, 0))[0]
-    rounded = np.asarray(fixed_point_chances(np.float32(0.1 * 2.0**-32), words))
-    assert abs(rounded.mean() - 0.1) < 4 * np.sqrt(0.09 / 10**5)
 
 
 @pytest.mark.slow
@@ -102,7 +78,7 @@ def test_counts_that_take_two_digits_are_exact(monkeypatch):
     monkeypatch.setattr(BitLattice, "_num_digits", lambda kernel: 2)
     model = ja.lattice((4096, 2304), 1, 0.5)
     kernel = BitLattice("energy", True, model)
-    white = np.zeros((*kernel.word_shape, 1), U32)
+    white = np.zeros((*kernel.tiles.word_shape, 1), U32)
     white[0, 0] = 1
     parts = kernel.measure((0 * white, white))
     assert parts[1] == 1

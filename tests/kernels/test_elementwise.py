@@ -1,4 +1,4 @@
-"""The one operation in which a GPU runs a lattice's half sweep, or a panel."""
+"""The one operation in which a GPU runs a lattice's half sweep, or a tiny system."""
 
 import dimod
 import jax
@@ -9,8 +9,8 @@ import jaxanneal as ja
 from jaxanneal._core.target import Target
 from jaxanneal.dimod import SimulatedAnnealingSampler
 from jaxanneal.kernels.common.elementwise import elementwise
-from jaxanneal.kernels.lattice.bit_lattice import BitLattice
-from jaxanneal.kernels.quadratic.dense_panels import DensePanels
+from jaxanneal.kernels.multispin.bit_lattice import BitLattice
+from jaxanneal.kernels.quadratic.in_registers import InRegisters
 
 
 def mixed(pair, scale):
@@ -41,7 +41,7 @@ def test_a_lattice_takes_one_path_in_either_form(monkeypatch, field):
 
 
 @pytest.mark.slow
-def test_panels_serve_traced_weights_64_bit_functions_and_reads(monkeypatch):
+def test_registers_serve_traced_weights_64_bit_functions_and_reads(monkeypatch):
     model = ja.ising([0.3, -1, 0.5], {(0, 1): 1.1, (1, 2): -0.7, (0, 2): np.pi})
     keys, bqm = jax.random.split(jax.random.key(0), 32), dimod.generators.ran_r(1, 6, seed=0)
 
@@ -55,5 +55,5 @@ def test_panels_serve_traced_weights_64_bit_functions_and_reads(monkeypatch):
         reads = SimulatedAnnealingSampler().sample(bqm, num_reads=32, num_sweeps=50, seed=1)
         return jax.jit(jax.vmap(chain, (0, None)))(keys, model), sweep.mean, reads.first.energy
 
-    monkeypatch.setattr(DensePanels, "unroll", 2)
+    monkeypatch.setattr(InRegisters, "unroll", 2)
     np.testing.assert_equal(jax.device_get(run(False)), jax.device_get(run(True)))

@@ -7,9 +7,10 @@ import pytest
 
 import jaxanneal as ja
 from jaxanneal.kernels.quadratic import dense_panels
-from jaxanneal.kernels.quadratic.colour_classes import ColourClasses
-from jaxanneal.kernels.quadratic.dense_panels import DensePanels, dense_matrices
+from jaxanneal.kernels.quadratic.colour_classes import ColourClasses, bands_of
+from jaxanneal.kernels.quadratic.dense_panels import DensePanels, matrices_of, panels_of
 from jaxanneal.kernels.quadratic.flip_loop import FlipLoop
+from jaxanneal.kernels.quadratic.in_registers import InRegisters
 from jaxanneal.kernels.quadratic.site_loop import SiteLoop
 from jaxanneal.kernels.quadratic.tables import tables_of
 from jaxanneal.runs import plan
@@ -24,16 +25,21 @@ def use(monkeypatch):
     """Makes jobs run a given layout, whatever the device."""
 
     def force(layout):
-        def select(model, transition, target, num_chains, tracks):
-            tables = tables_of(getattr(model, "quadratic", model))
-            shared = tracks, target.on_cpu, tables, model.shape
-            if layout is not DensePanels:
-                return layout(*shared)
-            graph = tables.graph
-            return layout(*shared, dense_matrices(graph.starts, graph.others, tables.weights))
+        def select(model, transition, target, num_chains, tracks, alike):
+            tables = tables_of(graph := getattr(model, "quadratic", model))
+            own = {
+                ColourClasses: lambda: [bands_of(tables, graph.colours)],
+                DensePanels: lambda: [panels_of(tables)],
+                InRegisters: lambda: [matrices_of(tables, model.num_sites)],
+            }
+            return layout(tracks, target.on_cpu, tables, model.shape, *own.get(layout, list)())
 
         monkeypatch.setattr(plan, "select", select)
-        monkeypatch.setattr(DensePanels, "unroll", 1)  # eight take long to compile for a CPU
+        # Unrolling takes long to compile for a CPU.
+        monkeypatch.setattr(InRegisters, "unroll", 1)
+        monkeypatch.setattr(dense_panels, "_UNROLLED_PANELS", 1)
+        if jax.default_backend() == "cpu":
+            monkeypatch.setattr(dense_panels, "_HEIGHTS", {8: 8, 16: 4, 32: 4})
 
     return force
 
@@ -56,8 +62,8 @@ def reference_z(name, section, observable, coldness=1.0):
     return worst_z(result, *(np.array(values)[:, kept] for values in exact))
 
 
-@pytest.mark.slow_except("SiteLoop", "ColourClasses", "DensePanels")
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.slow_except("SiteLoop", "ColourClasses", "InRegisters")
+@pytest.mark.parametrize("layout", [*LAYOUTS, InRegisters])
 def test_moments_are_exact_and_a_cold_kernel_fails(use, layout):
     use(layout)
     assert reference_z("frustrated5", "moments", "energy") < 4
@@ -111,31 +117,31 @@ def hub_graph(weight):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("model", "panel"),
+    ("model", "num_chains"),
     [
-        (ja.ising(None, hub_graph(lambda rng: rng.integers(-9, 10))), dense_panels.PANEL),
-        # A CPU takes most of a minute to compile a whole panel of real weights.
-        (ja.qubo(hub_graph(lambda rng: 3 * rng.normal()), offset=-2.5), 8),
+        (ja.ising(None, hub_graph(lambda rng: rng.choice([-1, 1]))), 15),
+        (ja.ising(None, hub_graph(lambda rng: rng.integers(-99, 100))), 15),
+        (ja.qubo(hub_graph(lambda rng: 3 * rng.normal()), offset=-2.5), 6),
     ],
-    ids=["integer spins", "real bits"],
+    ids=["bytes", "shorts", "real bits"],
 )
-def test_layouts_follow_one_path_and_count_its_energy_exactly(use, model, panel, monkeypatch):
-    if jax.default_backend() == "cpu":
-        monkeypatch.setattr(dense_panels, "PANEL", panel)
-    options = {"num_chains": 6, "num_steps": 1, "burn_in": 20, "seed": 3}
+def test_layouts_follow_one_path_and_count_its_energy_exactly(use, model, num_chains):
+    options = {"num_chains": num_chains, "num_steps": 1, "burn_in": 20, "seed": 3}
     paths = []
     for layout in LAYOUTS:
         use(layout)
         result = ja.sample(model, [0.0, 0.1, 1.0], **options)
         np.testing.assert_allclose(result.chain_means, model.energy(result.states), rtol=1e-13)
         paths.append(result.states)
-    assert len(np.unique(paths[0][0], axis=0)) == 6
+    assert len(np.unique(paths[0][0], axis=0)) == num_chains
     for path in paths[1:]:
         np.testing.assert_array_equal(path, paths[0])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("layout", "size"), [(ColourClasses, 700), (DensePanels, 7)])
+@pytest.mark.parametrize(
+    ("layout", "size"), [(ColourClasses, 700), (DensePanels, 70), (InRegisters, 7)]
+)
 @pytest.mark.parametrize("weight", [31, 2**31 + 1, np.pi * 1e100])
 def test_extremes_do_not_overflow_the_layouts_for_gpus(use, layout, size, weight):
     use(layout)
@@ -181,9 +187,19 @@ def test_chains_are_independent_within_and_across_temperatures(model):
 def test_each_kind_of_problem_gets_its_kernel(backend):
     sparse, dense = ja.lattice((30, 31)), ja.ising(None, np.ones((100, 100)))
     jobs = [(sparse, 256), (sparse, 1), (dense, 256), (ja.lattice(5), 4096), (ja.lattice(64), 1)]
+    jobs += [(ja.lattice((16, 16), periodic=False), 1)]
     chosen = [kernel_for(model, "gibbs", count, None, backend).name for model, count in jobs]
     expected = {
         "cpu": ["site loop", "flip loop", "site loop", "site loop"],
-        "gpu": ["colour classes", "colour classes", "dense panels", "dense panels"],
+        "gpu": ["colour classes", "colour classes", "dense panels", "in registers"],
     }
-    assert chosen == [*expected[backend], "bit-sliced lattice"]
+    assert chosen == [*expected[backend], "bit-sliced lattice", "bit-sliced lattice"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", [ColourClasses, DensePanels])
+def test_layouts_for_gpus_count_the_magnetization(use, layout):
+    use(layout)
+    model = ja.ising(np.linspace(-1, 2, 41), hub_graph(lambda rng: rng.choice([-1, 1])))
+    result = ja.sample(model, 0.3, num_chains=40, num_steps=1, observable="magnetization", seed=1)
+    np.testing.assert_allclose(result.chain_means, result.states.mean(-1), atol=1e-12)

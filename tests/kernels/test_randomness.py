@@ -1,15 +1,15 @@
+import jax
 import numpy as np
 import pytest
 import scipy.stats
 
-from jaxanneal.kernels.common.categorical import exp2
+from jaxanneal.kernels.common.instructions import exp2, wide_product
 from jaxanneal.kernels.common.randomness import (
     U32,
     Clock,
     Stream,
     SweepNoise,
     chain_keys,
-    high_word,
     philox,
 )
 from jaxanneal.kernels.quadratic.rules import HeatBath
@@ -67,7 +67,9 @@ def test_steps_past_two_to_the_32_get_new_words():
 
 def test_exp2_is_as_accurate_as_float32():
     x = np.linspace(0, 96, 100_001, dtype=np.float32)
-    np.testing.assert_allclose(np.asarray(exp2(x), float), 2.0 ** x.astype(float), rtol=3e-7)
+    # A GPU's goes through x ln 2, and so rounds the exponent once more.
+    allowed = 3e-7 + 6e-8 * x * (jax.default_backend() != "cpu")
+    assert (np.abs(np.asarray(exp2(x), float) / 2.0 ** x.astype(float) - 1) < allowed).all()
 
 
 def test_a_chance_below_the_last_bit_is_not_rounded_away():
@@ -79,7 +81,9 @@ def test_a_chance_below_the_last_bit_is_not_rounded_away():
     assert abs(defied.mean() - 1 / 16) < 4 * np.sqrt(15 / 256 / 2**16)
 
 
-def test_the_high_word_of_a_product_is_exact():
+def test_a_wide_product_is_exact():
     words = np.append(np.random.default_rng(0).integers(2**32, size=200), [0, 2**16, 2**32 - 1])
     one, other = np.meshgrid(words.astype(np.uint64), words.astype(np.uint64))
-    np.testing.assert_array_equal(high_word(one.astype(U32), other.astype(U32)), one * other >> 32)
+    for product in (wide_product, jax.jit(jax.vmap(wide_product))):
+        high, low = np.array(product(one.astype(U32), other.astype(U32)), np.uint64)
+        np.testing.assert_array_equal(high << 32 | low, one * other)

@@ -9,9 +9,9 @@ def even_blocks(num_chains: int, widest: int, multiple: int = 1) -> int:
     return -(-num_chains // (num_blocks * multiple)) * multiple
 
 
-def gpu_block_size(num_chains: int, bytes_per_chain: int) -> int:
+def gpu_block_size(num_chains: int, bytes_per_chain: int, multiple: int = 1) -> int:
     """Blocks of up to 2 GiB: wide enough to fill a GPU, and the same on every model of GPU."""
-    return even_blocks(num_chains, 2**31 // max(bytes_per_chain, 2**10))
+    return even_blocks(num_chains, 2**31 // max(bytes_per_chain, 2**10), multiple)
 
 
 def cpu_block_size(num_chains: int, widest: int, *, pad: bool) -> int:

@@ -14,27 +14,13 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from jaxanneal.kernels.common.fusion import in_memory, row_at
+from jaxanneal.kernels.common.instructions import exp2
 from jaxanneal.kernels.common.randomness import U32, Stream, below, fine_uniform
 
 T = TypeVar("T")
 Value: TypeAlias = jax.Array | np.signedinteger | int  # of a site: a constant, if work unrolls
 
 _MOST_UNROLLED, _MOST_UNROLLED_ON_GPU = 8, 16
-# The minimax polynomial for 2^x on [-1/2, 1/2], highest power first, to float32's precision.
-_EXP2 = (1.3276472e-3, 9.6755413e-3, 5.5507133e-2, 0.24022120, 0.69314697, 1.00000007)
-_ROUNDER = 1.5 * 2**23  # adding this leaves a float32's nearest integer in its low bits
-
-
-def exp2(x: jax.Array) -> jax.Array:
-    """2^x for x ≥ −96, capped at 2^96. It skips the cases that `jnp.exp` spends its time on."""
-    x = jnp.where(x < 96, x, np.float32(96))
-    whole = lax.bitcast_convert_type(x + _ROUNDER, jnp.int32)
-    fraction = x - jnp.rint(x)
-    power: float | jax.Array = _EXP2[0]
-    for coefficient in _EXP2[1:]:
-        power = power * fraction + coefficient
-    scaled = lax.bitcast_convert_type(power, jnp.int32) + (whole << 23)
-    return lax.bitcast_convert_type(scaled, jnp.float32)
 
 
 class Candidates(NamedTuple):

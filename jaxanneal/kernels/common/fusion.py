@@ -18,6 +18,7 @@ _inside = ContextVar("inside_one_kernel", default=False)
 
 # Indices here are never negative, and saying so saves a select on every access.
 row_at = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
+rows_from = partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
 set_row = partial(lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)
 
 
@@ -55,6 +56,17 @@ def _with_witness(
     leaves = [leaf for leaf in jax.tree.leaves((owner, inputs)) if leaf.size]
     witness = sum(leaf[(0,) * leaf.ndim].astype("float32") for leaf in leaves)
     return loop(owner, carry, *inputs), witness
+
+
+def apart(function: Callable[..., T], *inputs: PyTree, on_cpu: bool) -> T:
+    """`function(*inputs)`, which XLA can neither repeat nor, on a CPU, fuse with its inputs.
+
+    Whether it would depends on the shapes, and can cost a factor of 50.
+    """
+    if not on_cpu:
+        return lax.optimization_barrier(function(*inputs))
+    result = jax.jit(function)(*lax.optimization_barrier(inputs))
+    return set_xla_metadata(result, inlineable="false")
 
 
 def in_memory(values: T, word: Array, on_cpu: bool) -> T:

@@ -1,7 +1,6 @@
 """A graph as the kernels read it: one row of neighbours for each site, in sweep order."""
 
 from dataclasses import field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,14 +9,6 @@ from jaxanneal._core.pytrees import STATIC, pytree
 # Padded graphs have at least so many rows and slots, so that all small ones have one shape.
 FEWEST_ROWS, FEWEST_SLOTS = 256, 4096
 MATRIX_GROUP = 32
-
-
-class Bucket(NamedTuple):
-    """Consecutive rows of one colour and of like length."""
-
-    start: int
-    stop: int
-    groups: int  # in its longest row
 
 
 @pytree
@@ -29,7 +20,6 @@ class Neighbours:
     starts: np.ndarray  # (n + 1,) each row's first group
     others: np.ndarray  # (groups, group size) the neighbours' rows
     num_rows: np.uint32  # that a sweep visits: n, unless the graph is padded
-    buckets: tuple[Bucket, ...] = field(metadata=STATIC)
     padded: bool = field(metadata=STATIC)
 
 
@@ -44,7 +34,7 @@ def lay_out(
 ) -> tuple[Neighbours, np.ndarray]:
     """The rows of a coloured graph, and the edge in each slot; padding has edge `len(pairs)`.
 
-    A `padded` graph ends in isolated sites that bring it to one of a few sizes, and has no buckets.
+    A `padded` graph ends in isolated sites that bring it to one of a few sizes.
     """
     num_sites, num_edges = len(colours), len(pairs)
     size = padded_size(num_sites, FEWEST_ROWS) if padded else num_sites
@@ -74,8 +64,7 @@ def lay_out(
     edges = np.full(others.shape, num_edges, np.int32)
     others.ravel()[slots] = ends[places ^ 1]
     edges.ravel()[slots] = places >> 1
-    buckets = () if padded else find_buckets(colours[sites], lengths)
-    return Neighbours(sites, rows, starts, others, np.uint32(num_sites), buckets, padded), edges
+    return Neighbours(sites, rows, starts, others, np.uint32(num_sites), padded), edges
 
 
 def lay_out_matrix(num_sites: int, pairs: np.ndarray) -> tuple[Neighbours, np.ndarray]:
@@ -87,7 +76,7 @@ def lay_out_matrix(num_sites: int, pairs: np.ndarray) -> tuple[Neighbours, np.nd
     matrix = edges[: num_sites * length].reshape(num_sites, length * MATRIX_GROUP)
     matrix[low, high] = matrix[high, low] = np.arange(len(pairs), dtype=np.int32)
     starts, others = np.minimum(sites, num_sites) * length, np.empty((0, MATRIX_GROUP), np.uint32)
-    return Neighbours(sites[:-1], sites[:-1], starts, others, sites[num_sites], (), True), edges
+    return Neighbours(sites[:-1], sites[:-1], starts, others, sites[num_sites], True), edges
 
 
 def padded_size(size: int, smallest: int) -> int:
@@ -101,11 +90,3 @@ def round_up_size(size: int) -> int:
     """The next of eight sizes to an octave, so that like graphs share one compiled program."""
     step = 1 << max(size.bit_length() - 4, 0)
     return max(-(-size // step) * step, 1)
-
-
-def find_buckets(colours: np.ndarray, lengths: np.ndarray) -> tuple[Bucket, ...]:
-    """Rows within a factor of two in length share a bucket, so a hub pads only its like."""
-    octaves = np.frexp(np.maximum(lengths, 1) - 1)[1]
-    stops = np.flatnonzero(np.diff(colours, append=-1) | np.diff(octaves, append=-1)) + 1
-    starts = np.concatenate([[0], stops])[:-1]
-    return tuple(map(Bucket, starts.tolist(), stops.tolist(), lengths[stops - 1].tolist()))

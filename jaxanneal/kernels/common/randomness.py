@@ -10,11 +10,11 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxanneal._core.pytrees import Array
-from jaxanneal.kernels.common.high_product import high_product
+from jaxanneal.kernels.common.instructions import wide_product
 
 U32 = np.uint32
 Words = tuple[jax.Array, ...]
-_FACTORS = 0xD2511F53, 0xCD9E8D57
+_FACTORS = U32(0xD2511F53), U32(0xCD9E8D57)
 
 
 @partial(jax.jit, static_argnames="rounds", inline=True)  # traced once, however often it is used
@@ -22,13 +22,8 @@ def _rounds(key: Words, counter: Words, rounds: int) -> Words:
     k0, k1 = key
     x0, x1, x2, x3 = jnp.broadcast_arrays(*counter)
     for _ in range(rounds):
-        high0, high2 = high_product(x0, _FACTORS[0]), high_product(x2, _FACTORS[1])
-        x0, x1, x2, x3 = (
-            high2 ^ x1 ^ k0,
-            U32(_FACTORS[1]) * x2,
-            high0 ^ x3 ^ k1,
-            U32(_FACTORS[0]) * x0,
-        )
+        (high0, low0), (high2, low2) = map(wide_product, (x0, x2), _FACTORS)
+        x0, x1, x2, x3 = high2 ^ x1 ^ k0, low2, high0 ^ x3 ^ k1, low0
         k0, k1 = k0 + U32(0x9E3779B9), k1 + U32(0xBB67AE85)
     return x0, x1, x2, x3
 
@@ -130,19 +125,11 @@ def unit_interval(word: jax.Array) -> jax.Array:
     return ((word >> 1).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-31
 
 
-def high_word(one: jax.Array, other: jax.Array) -> jax.Array:
-    """`lax.mulhi`, which jax 0.10 cannot compile for more than one device."""
-    (a, b), (c, d) = ((word >> 16, word & 0xFFFF) for word in (one, other))
-    middle = a * d + (b * d >> 16)
-    return a * c + (middle >> 16) + (b * c + (middle & 0xFFFF) >> 16)
-
-
 def below(size: ArrayLike, word: jax.Array, finer: ArrayLike = 0) -> jax.Array:
     """A uniform number below `size`. With a second word, its bias is under size / 2^64."""
-    size = jnp.broadcast_to(jnp.asarray(size, U32), word.shape)
-    low = size * word
-    carried = low + high_word(size, jnp.full_like(word, finer)) < low
-    return high_word(size, word) + carried.astype(U32)
+    high, low = wide_product(word, size)
+    carried = low + wide_product(jnp.full_like(word, finer), size)[0] < low
+    return high + carried.astype(U32)
 
 
 def fine_uniform(word: jax.Array, finer: jax.Array) -> jax.Array:

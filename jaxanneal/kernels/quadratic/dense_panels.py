@@ -1,144 +1,141 @@
-"""The GPU sweep of a dense or tiny system, whose colour classes are too small to be worth a launch.
+"""The GPU sweep of a dense graph, whose colour classes are too small to be worth a launch.
 
-A panel of rows is one word for each chain. One matrix product gives the fields that reach it from
-outside, and a thread then redraws it row by row in registers. A tiny system is a single panel.
+A matrix product of bytes gives a panel of rows their fields, but for what the earlier rows of the
+panel add. A thread for each chain then redraws it row by row, in registers.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+import math
+from dataclasses import field
+from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from jaxanneal._core import digits
-from jaxanneal._core.pytrees import Array, PyTree, pytree
+from jaxanneal._core import checks
+from jaxanneal._core.pytrees import STATIC, Array, pytree
 from jaxanneal.kernels.common.block_sizes import gpu_block_size
-from jaxanneal.kernels.common.elementwise import elementwise
+from jaxanneal.kernels.common.fixed_point import narrowest_integer
+from jaxanneal.kernels.common.fusion import row_at, rows_from, set_row
 from jaxanneal.kernels.common.randomness import U32
-from jaxanneal.kernels.common.units import Units
-from jaxanneal.kernels.quadratic.rules import Forced, Rule
+from jaxanneal.kernels.common.subfields import Subfields
+from jaxanneal.kernels.quadratic.rules import Forced, HeatBath, Metropolis, Rule
 from jaxanneal.kernels.quadratic.sweep import QuadraticSweep, Spins
+from jaxanneal.kernels.quadratic.tables import Tables
 
-T = TypeVar("T")
-PANEL = 16
-_UNROLLED_WEIGHTS = 512  # in one trip of the loop; the time to compile grows with them
+_HEIGHTS = {8: 32, 16: 16, 32: 16}  # by the bits that the sum over a panel needs
+_UNROLLED_PANELS = 4  # more would spare trips of the loop, but each takes seconds to compile
 
 
-class Panel(NamedTuple):
-    """For each limb and each row, apart, so that all are elementwise in the chains."""
+@pytree
+class Panels:
+    # (panels, limbs, bytes of a weight, rows, sites), without the earlier rows of the same panel.
+    strips: jax.Array
+    columns: jax.Array  # (panels, limbs, rows, words): what a row adds to the later ones
+    biases: jax.Array  # (panels, limbs, rows, 1)
+    subfields: Subfields = field(metadata=STATIC)
 
-    outside: list[list[jax.Array]]  # the field when the whole panel is down
-    within: list[
-        list[list[jax.Array]]
-    ]  # what raising each earlier row adds to it, and it to theirs
 
-    def fields(self, row: int, up: list[jax.Array]) -> list[jax.Array]:
-        others = [k for k in range(len(up)) if k != row]
-        return [
-            sum((within[max(row, k)][min(row, k)] * up[k] for k in others), outside[row])
-            for outside, within in zip(*self, strict=True)
-        ]
+def panels_of(tables: Tables) -> Panels:
+    largest = np.inf
+    if len(tables.weights) == 1 and not checks.is_traced(tables.weights[0]):
+        largest = float(np.abs(tables.weights[0]).max(initial=0))
+    height = _HEIGHTS[bits := 8 * narrowest_integer(_HEIGHTS[8] * largest).itemsize]
+    size = -(-len(tables.graph.sites) // height) * height
+    return _panels(matrices_of(tables, size), tables.biases, height, Subfields(bits))
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _panels(matrices: jax.Array, biases: tuple, height: int, subfields: Subfields) -> Panels:
+    numbers = jnp.arange(count := (size := matrices.shape[1]) // height)
+    row, column = jnp.indices((size, size), sparse=True)
+    earlier = (row // height == column // height) & (column < row)
+    squares = jnp.where(earlier, matrices, 0).reshape(-1, count, height, count, height)
+    columns = subfields.joined(squares[:, numbers, :, numbers].swapaxes(-1, -2))
+    rest, parts = jnp.where(earlier, 0, matrices).astype(jnp.int32), []
+    for _ in range(matrices.dtype.itemsize):
+        parts.append(rest.astype(jnp.int8))
+        rest = (rest - parts[-1]) >> 8
+    strips = jnp.moveaxis(jnp.stack(parts, 1).reshape(len(biases), -1, count, height, size), 2, 0)
+    padded = jnp.stack([jnp.pad(bias, (0, size - len(bias))) for bias in biases])
+    return Panels(strips, columns, padded.reshape(-1, count, height, 1).swapaxes(0, 1), subfields)
+
+
+def matrices_of(tables: Tables, size: int) -> jax.Array:
+    """The weights as a square matrix for each limb."""
+    return _matrices(tables.graph.starts, tables.graph.others, tables.weights, size)
+
+
+@partial(jax.jit, static_argnums=3)
+def _matrices(starts: Array, others: Array, weights: tuple, size: int) -> jax.Array:
+    rows = jnp.searchsorted(starts, jnp.arange(len(others), dtype=U32), side="right") - 1
+    zeros = jnp.zeros((len(weights), size, size), weights[0].dtype)
+    return zeros.at[:, rows[:, None], others].add(jnp.stack(weights), mode="drop")
 
 
 @pytree
 class DensePanels(QuadraticSweep):
-    """Its `masks` are (panels, lanes) words, with a bit for each row."""
+    """Its `masks` end in spare rows that fill the last panel."""
 
     name = "dense panels"
 
-    matrices: tuple[jax.Array, ...]  # per limb, (n, n)
-
-    @property
-    def in_registers(self) -> bool:  # type: ignore[override]
-        return self.num_sites <= PANEL // 2
-
-    @property
-    def unroll(self) -> int:  # type: ignore[override]
-        return max(min(_UNROLLED_WEIGHTS // self.num_sites**2, 16), 1)
+    panels: Panels
 
     def block_size(self, num_chains: int) -> int:
-        return gpu_block_size(num_chains, 16 * self.num_sites)
+        products = math.prod(self.panels.strips.shape[1:3])
+        return gpu_block_size(num_chains, 8 * self.num_sites * products, multiple=16)
 
     def all_down(self, lanes: int) -> Spins:
-        words = jnp.zeros((-(-self.num_sites // PANEL), lanes), U32)
-        return super().all_down(lanes)._replace(masks=words)
-
-    def read(self, block: Spins) -> jax.Array:
-        return super().read(block._replace(masks=-self._unpacked(block.masks)))
+        masks = jnp.zeros((self.panels.strips.shape[-1], lanes), jnp.int8)
+        return super().all_down(lanes)._replace(masks=masks)
 
     def sweep(self, block: Spins, rule: Rule) -> Spins:
-        whole, left_over = divmod(self.num_sites - 1, PANEL)
-        if whole:
-            block = lax.fori_loop(0, whole, lambda k, b: self._redraw(b, rule, k, PANEL), block)
-        return self._redraw(block, rule, whole, left_over + 1)
-
-    def _redraw(self, block: Spins, rule: Rule, index: jax.Array | int, height: int) -> Spins:
-        def swept(rule: Rule, first: Array, word: Array, panel: Panel, units: Units) -> jax.Array:
-            up = _bits(word, height)
-            for row in range(height):
-                field = units.as_float(panel.fields(row, up))
-                up[row] = rule.goes_up(first + U32(row), field, up[row] != 0).astype(jnp.int32)
-            return jnp.asarray(sum(bit << row for row, bit in enumerate(up)), U32)
-
-        first = jnp.asarray(index * PANEL, U32)
-        panel, old = self._panel(block.masks, index, height), block.masks[index]
+        count, size = len(self.panels.strips), len(block.masks)
         if isinstance(rule, Forced):
-            rows = lax.dynamic_slice_in_dim(rule.up, first, height).astype(U32)
-            new = (rows << jnp.arange(height, dtype=U32)[:, None]).sum(0, dtype=U32)
+            masks = -jnp.pad(rule.up, ((0, size - self.num_sites), (0, 0))).astype(jnp.int8)
         else:
-            units = Units(list(jnp.float32(self.tables.units.ratios)))  # type: ignore[arg-type]
-            new = self._fused(swept, rule, first, old, panel, units)
-        words = lax.dynamic_update_index_in_dim(block.masks, new, index, 0)
-        return Spins(words, self._recounted(block.counts, old, new, panel, height))
+            # Each operation on a single row adds to the time to compile, so few are left there.
+            assert isinstance(rule, HeatBath | Metropolis)
+            ahead = lax.optimization_barrier(rule.ahead(jnp.arange(size, dtype=U32)[:, None]))
+            redraw = partial(self._redraw, ahead)
+            masks = lax.fori_loop(U32(0), U32(count), redraw, block.masks, unroll=_UNROLLED_PANELS)
+        return Spins(masks, self._counts(masks))
 
-    def _recounted(
-        self, counts: tuple, old: jax.Array, new: jax.Array, panel: Panel, height: int
-    ) -> tuple:
-        def row_by_row(counts: tuple, old: jax.Array, new: jax.Array, panel: Panel) -> tuple:
-            up = _bits(old, height)
-            for row, bit in enumerate(_bits(new, height)):
-                counts, up[row] = self.recount(counts, up[row], bit, panel.fields(row, up)), bit
-            return counts
+    def _redraw(self, rule: Rule, index: jax.Array, masks: jax.Array) -> jax.Array:
+        strips, columns, biases = (row_at(x, index) for x in jax.tree.leaves(self.panels))
+        height, subfields = strips.shape[2], self.panels.subfields
+        first, outside = index * U32(height), self.fields(_sums(strips, masks), list(biases))
+        rule, old = jax.tree.map(lambda x: rows_from(x, first, height), (rule, masks))
+        within = [[jnp.asarray(subfields.zeros)] * columns.shape[-1] for _ in columns]
+        word = jnp.uint32(0)
+        for row in range(height):
+            place, part = divmod(row, subfields.per_word)
+            sums = [subfields.get(limb[place], part) for limb in within]
+            fields = self.fields(sums, [limb[row] for limb in outside])
+            up = (self.decide(rule, row, fields, old[row]) & 1).astype(U32)
+            word |= up << U32(row)
+            for limb, column in zip(within, columns, strict=True):
+                for later in range((row + 1) // subfields.per_word, len(limb)):
+                    limb[later] += up * column[row, later]
+        new = (lax.optimization_barrier(word) >> jnp.arange(height, dtype=U32)[:, None]) & 1
+        return set_row(masks, -new.astype(jnp.int8), first)
 
+    def _counts(self, masks: jax.Array) -> tuple:
+        counts = self.all_down(masks.shape[1]).counts
+        real = jnp.where(jnp.arange(len(masks))[:, None] < self.num_sites, masks, 0)
+        fields = []
         if self.tracks == "energy":
-            return self._fused(row_by_row, counts, old, new, panel)
-        raised = (lax.population_count(new) - lax.population_count(old)).astype(jnp.int32)
-        return tuple(digits.add(count, raised) for count in counts)
-
-    def _fused(self, function: Callable[..., T], *inputs: PyTree) -> T:
-        # With the weights of a whole panel as operands, `elementwise` is slow to compile.
-        return elementwise(function, *inputs) if self.in_registers else function(*inputs)
-
-    def _panel(self, words: jax.Array, index: jax.Array | int, height: int) -> Panel:
-        def rows_of(array: Array, axis: int = 0) -> jax.Array:
-            return lax.dynamic_slice_in_dim(array, index * PANEL, height, axis)
-
-        strips = [rows_of(matrix) for matrix in self.matrices]
-        sums = [jnp.zeros((height, 1), jnp.int32) for _ in strips]
-        if self.num_sites > PANEL:
-            up = self._unpacked(words.at[index].set(0)).astype(strips[0].dtype)
-            sums = [lax.dot(strip, up, preferred_element_type=jnp.int32) for strip in strips]
-        outside = self.fields(sums, [rows_of(bias)[:, None] for bias in self.tables.biases])
-        squares = self.fields([rows_of(strip, 1) for strip in strips], [jnp.int32(0)] * len(strips))
-        within = [[list(square[row, :row]) for row in range(height)] for square in squares]
-        return Panel([list(limb) for limb in outside], within)
-
-    def _unpacked(self, words: jax.Array) -> jax.Array:
-        bits = (words[:, None] >> jnp.arange(PANEL, dtype=U32)[:, None]) & 1
-        return bits.astype(jnp.int8).reshape(-1, words.shape[1])[: self.num_sites]
+            # Raising the rows from the last to the first, each meets only the later ones.
+            strips, size = jnp.moveaxis(self.panels.strips, 0, 2), len(masks)
+            later = jnp.triu(strips.reshape(*strips.shape[:2], size, size), 1)
+            biases = jnp.moveaxis(self.panels.biases, 0, 1).reshape(-1, size, 1)
+            fields = self.fields(_sums(later, masks), list(biases))
+        return self.recount(counts, jnp.zeros_like(real), real, fields)
 
 
-def _bits(word: Array, count: int) -> list[jax.Array]:
-    return [(jnp.asarray(word, jnp.int32) >> row) & 1 for row in range(count)]
-
-
-@jax.jit
-def dense_matrices(starts: jax.Array, others: jax.Array, weights: tuple) -> tuple[jax.Array, ...]:
-    """The compressed rows of `Tables` as one square matrix per limb."""
-    size = len(starts) - 1
-    rows = jnp.searchsorted(starts, jnp.arange(len(others), dtype=jnp.uint32), side="right") - 1
-    return tuple(
-        jnp.zeros((size, size), limb.dtype).at[rows[:, None], others].add(limb, mode="drop")
-        for limb in weights
-    )
+def _sums(strips: jax.Array, masks: jax.Array) -> list[jax.Array]:
+    """For each limb, Σ weights · x, from the bytes of the weights."""
+    flat = lax.dot(strips.reshape(-1, len(masks)), masks, preferred_element_type=jnp.int32)
+    limbs = flat.reshape(*strips.shape[:-1], -1)
+    return [-jnp.asarray(sum(part << 8 * k for k, part in enumerate(limb))) for limb in limbs]

@@ -14,8 +14,9 @@ from jaxanneal._core.pytrees import STATIC, Array, pytree
 from jaxanneal.kernels.base import Parts
 from jaxanneal.kernels.common.block_sizes import NARROWEST
 from jaxanneal.kernels.common.fusion import as_one_kernel, row_at, set_row
+from jaxanneal.kernels.common.instructions import wide_product
 from jaxanneal.kernels.common.neighbours import FEWEST_ROWS
-from jaxanneal.kernels.common.randomness import U32, SweepNoise, high_word
+from jaxanneal.kernels.common.randomness import U32, SweepNoise
 from jaxanneal.kernels.quadratic.rules import (
     Forced,
     HeatBath,
@@ -166,4 +167,4 @@ class FlipLoop(QuadraticSweep):
 
 def _uniform_rows(noise: SweepNoise, places: jax.Array, num_rows: jax.Array) -> jax.Array:
     """A row for each turn, from words that no rule uses: there are fewer than 2^31 rows."""
-    return high_word(noise.word(places + U32(2**31)), jnp.broadcast_to(num_rows, places.shape))
+    return wide_product(noise.word(places + U32(2**31)), num_rows)[0]

@@ -6,31 +6,69 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jaxanneal.kernels.base import Kernel, Request, Transition
+from jaxanneal.kernels.common.chain_words import WORD
 from jaxanneal.kernels.common.neighbours import FEWEST_ROWS
-from jaxanneal.kernels.quadratic.colour_classes import ColourClasses
-from jaxanneal.kernels.quadratic.dense_panels import PANEL, DensePanels, dense_matrices
+from jaxanneal.kernels.multispin.packed_chains import PackedChains, cpu_nanoseconds
+from jaxanneal.kernels.multispin.signed_lattice import signed_lattice
+from jaxanneal.kernels.multispin.slots import Order, unit_bonds
+from jaxanneal.kernels.quadratic import in_registers
+from jaxanneal.kernels.quadratic.colour_classes import ColourClasses, bands_of
+from jaxanneal.kernels.quadratic.dense_panels import DensePanels, matrices_of, panels_of
 from jaxanneal.kernels.quadratic.flip_loop import FlipLoop
 from jaxanneal.kernels.quadratic.quick_sweep import QuickSweep, allowances
 from jaxanneal.kernels.quadratic.site_loop import SiteLoop
 from jaxanneal.kernels.quadratic.sweep import QuadraticSweep
-from jaxanneal.kernels.quadratic.tables import Tables, build_tables, tables_of
+from jaxanneal.kernels.quadratic.tables import build_tables, tables_of
 from jaxanneal.models.base import Model
 from jaxanneal.models.binary.quadratic import Quadratic
 
+_FEWEST_PACKED_SITES = 128  # below this, working out a sweep's chances takes as long as the sweep
+_MOST_GPU_SLOTS, _MOST_GPU_COLOURS = 16, 8  # each colour is compiled on its own
+_MOST_CLASSES, _MOST_DENSE_SITES = 24, 2**15
 
-def gibbs_layout(model: Quadratic, request: Request) -> QuadraticSweep:
-    tables, size, tracks = tables_of(model), model.num_sites, request.tracks
-    if request.target.on_cpu:
+
+def gibbs_layout(model: Quadratic, request: Request) -> Kernel:
+    lattice = signed_lattice(model, request.tracks, request.target.on_cpu)
+    if lattice is not None and lattice.tiles.count > 24:  # or else too much of a word is unused
+        return lattice
+    return _packed_layout(model, request, False) or lattice or _unpacked_layout(model, request)
+
+
+def _unpacked_layout(model: Quadratic, request: Request) -> QuadraticSweep:
+    tables, size, on_cpu = tables_of(model), model.num_sites, request.target.on_cpu
+    shared = request.tracks, on_cpu, tables, model.shape
+    if on_cpu:
         few = few_chains(request.num_chains, tables.graph.others.size / max(size, 1))
-        layout = FlipLoop if few and request.group_size == 1 else SiteLoop
-        return layout(tracks, True, _without_buckets(tables), model.shape)
-    launches = len(tables.graph.buckets)
-    if 0 < size <= PANEL or (launches > max(size / PANEL, 32) and size <= 2**15):
-        matrices = dense_matrices(tables.graph.starts, tables.graph.others, tables.weights)
-        return DensePanels(tracks, False, _without_buckets(tables), model.shape, matrices)
-    if launches > 1024:  # as from a pinned order; unrolling so many would never finish compiling
-        return SiteLoop(tracks, False, _without_buckets(tables), model.shape)
-    return ColourClasses(tracks, False, tables, model.shape)
+        return (FlipLoop if few and request.group_size == 1 else SiteLoop)(*shared)
+    if 0 < size <= in_registers.MOST_SITES:
+        return in_registers.InRegisters(*shared, matrices_of(tables, size))
+    classes = int(model.colours.max(initial=-1)) + 1
+    if classes > max(size / 32, _MOST_CLASSES) and size <= _MOST_DENSE_SITES:
+        return DensePanels(*shared, panels_of(tables))
+    if classes > 256:  # as from a pinned order; unrolling so many would never finish compiling
+        return SiteLoop(*shared)
+    return ColourClasses(*shared, bands_of(tables, model.colours))
+
+
+def _by_colours(model: Quadratic, request: Request, metropolis: bool) -> Kernel:
+    packed = _packed_layout(model, request, metropolis)
+    return packed or replace(_unpacked_layout(model, request), metropolis=metropolis)
+
+
+def _packed_layout(
+    model: Quadratic, request: Request, metropolis: bool, order: Order = Order.LIKE_ROWS
+) -> PackedChains | None:
+    """If 32 chains can share a word, and are then faster than in any other layout."""
+    size, count, on_cpu = model.num_sites, request.num_chains, request.target.on_cpu
+    if request.alike < WORD or size < _FEWEST_PACKED_SITES or not (bonds := unit_bonds(model)):
+        return None
+    if on_cpu:  # it must also make up for a longer time to compile
+        by_sites = count * ((0.42 if count > 64 else 0.5) * size + 0.016 * len(model.pairs))
+        wins = 1.3 * cpu_nanoseconds(model, bonds, count, order) < by_sites
+    else:
+        wins = bonds.degrees.max() <= _MOST_GPU_SLOTS and model.colours.max() < _MOST_GPU_COLOURS
+    order = order if on_cpu else Order.COLOURS
+    return PackedChains.of(model, request, order, metropolis) if wins else None
 
 
 def few_chains(num_chains: int, degree: float) -> bool:
@@ -38,11 +76,6 @@ def few_chains(num_chains: int, degree: float) -> bool:
     # The cost of a site: the site loop pays for 32 lanes and every neighbour, however few chains
     # there are, and the flip loop for each chain, but for neighbours only after a flip.
     return num_chains * (3.3 + 0.05 * degree) < 10 + 0.7 * degree
-
-
-def _without_buckets(tables: Tables) -> Tables:
-    """For a kernel that needs no buckets, so that like graphs share its compilation."""
-    return replace(tables, graph=replace(tables.graph, buckets=()))
 
 
 class OfQuadratic(Transition):
@@ -62,8 +95,12 @@ class ReadSweep(OfQuadratic):
     def layout(self, model: Model, request: Request) -> Kernel:
         assert isinstance(model, Quadratic)
         on_cpu, size, num_edges = request.target.on_cpu, model.num_sites, len(model.pairs)
-        if not on_cpu and not self.random_order:
-            return replace(gibbs_layout(model, request), metropolis=self.metropolis)
+        if not self.random_order and not on_cpu:
+            return _by_colours(model, request, self.metropolis)
+        if not self.random_order and (
+            packed := _packed_layout(model, request, self.metropolis, Order.LABELS)
+        ):
+            return packed
         # A flip reaches a matrix's sixteen entries in the time of one neighbour in a list.
         dense, degree = size <= FEWEST_ROWS or size**2 <= 16 * num_edges, 2 * num_edges / size
         # A flip is cheaper in a matrix than `few_chains` assumes, and a call dearer for few sites.
@@ -88,12 +125,14 @@ class SearchSweep(OfQuadratic):
     def layout(self, model: Model, request: Request) -> Kernel:
         assert isinstance(model, Quadratic)
         if not request.target.on_cpu:
-            return replace(gibbs_layout(model, request), metropolis=True)
+            return _by_colours(model, request, metropolis=True)
         # Small problems share a few compiled programs; large ones would pay for the spare sites.
         if model.num_sites <= 4 * FEWEST_ROWS:
             tables = build_tables(model, model.colours, padded=True)
+        elif not self.in_words and (packed := _packed_layout(model, request, metropolis=True)):
+            return packed
         else:
-            tables = _without_buckets(tables_of(model))
+            tables = tables_of(model)
         if self.in_words:
             weights = tuple(limb.astype(np.int32) for limb in tables.weights)
             tables = replace(tables, weights=weights, row_type=np.dtype(np.int32))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal.kernels.common.categorical import exp2
+from jaxanneal.kernels.common.instructions import exp2
 from jaxanneal.kernels.common.randomness import SweepNoise
 
 
@@ -35,6 +35,11 @@ class HeatBathAhead(NamedTuple):
         return (jnp.abs(field) < self.limits[row]) ^ (field < 0)
 
 
+def free_chance(rate: jax.Array) -> jax.Array:
+    """Nearly sure flips keep domain walls moving: at 1/2, ±1 spin glasses end 0.5% higher."""
+    return jnp.where(rate > 0, np.float32(31 / 32), np.float32(1 / 2))
+
+
 class Metropolis(NamedTuple):
     """Flip with probability min(1, exp(−β · cost)), but not always if β · cost is zero.
 
@@ -44,20 +49,16 @@ class Metropolis(NamedTuple):
     noise: SweepNoise
     rate: jax.Array
 
-    def free_chance(self) -> jax.Array:
-        """Nearly sure flips keep domain walls moving: at 1/2, ±1 spin glasses end 0.5% higher."""
-        return jnp.where(self.rate > 0, np.float32(31 / 32), np.float32(1 / 2))
-
     def goes_up(self, row: jax.Array, field: jax.Array, up: jax.Array) -> jax.Array:
         exponent = self.rate * jnp.abs(field)
-        odds = jnp.where(exponent == 0, 1 / self.free_chance(), exp2(exponent))
+        odds = jnp.where(exponent == 0, 1 / free_chance(self.rate), exp2(exponent))
         downhill = (exponent != 0) & (up != (field < 0))
         return up ^ (downhill | (self.noise.uniform(row) * odds < 2.0**31))
 
     def ahead(self, rows: jax.Array) -> "MetropolisAhead":
         """The same rule with all but a comparison worked out, for every row at once."""
         uniform = self.noise.uniform(rows)
-        free = uniform < self.free_chance() * 2.0**31
+        free = uniform < free_chance(self.rate) * 2.0**31
         limits = jnp.log2(2.0**31 / uniform) / self.rate
         return MetropolisAhead(jnp.where((self.rate > 0) | free, limits, -jnp.inf), free)
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._core import digits
-from jaxanneal._core.pytrees import STATIC, Array
+from jaxanneal._core.pytrees import STATIC, Array, PyTree
 from jaxanneal.kernels.base import Layout, Parts, Readout, counted_parts
 from jaxanneal.kernels.common.randomness import Stream, SweepNoise
 from jaxanneal.kernels.common.units import Units
@@ -36,7 +36,7 @@ class QuadraticSweep(Layout):
     metropolis: bool = field(default=False, kw_only=True, metadata=STATIC)
 
     @abstractmethod
-    def sweep(self, block: Spins, rule: Rule) -> Spins:
+    def sweep(self, block: PyTree, rule: Rule) -> PyTree:
         """Apply `rule` to each row in turn, and keep the counts up to date."""
 
     @property
@@ -58,7 +58,7 @@ class QuadraticSweep(Layout):
         block = self.all_down(stream.lanes)
         return self.sweep(block, Forced(up)) if self.num_sites else block
 
-    def all_down(self, lanes: int) -> Spins:
+    def all_down(self, lanes: int) -> PyTree:
         zero = jnp.zeros(lanes, jnp.int32)
         counts: list[digits.Digits] = [(zero,)] if self.tracks == "magnetization" else []
         if self.tracks == "energy":
@@ -79,7 +79,7 @@ class QuadraticSweep(Layout):
         return [factor * s.astype(jnp.int32) + b for s, b in zip(sums, biases, strict=True)]
 
     def decide(
-        self, rule: Rule, row: jax.Array | slice, fields: Sequence[jax.Array], old: jax.Array
+        self, rule: Rule, row: Array | slice | int, fields: Sequence[jax.Array], old: jax.Array
     ) -> jax.Array:
         """The new masks of the sites at `row`, whose masks were `old`."""
         field = fields[0].astype(jnp.float32)
@@ -96,18 +96,17 @@ class QuadraticSweep(Layout):
         changes = [raised * field for field in fields] if self.tracks == "energy" else [raised]
         return tuple(map(digits.add_sum if raised.ndim > 1 else digits.add, counts, changes))
 
-    def read(self, block: Spins) -> jax.Array:
-        up = -block.masks[self.tables.graph.rows]
+    def read(self, block: PyTree) -> jax.Array:
+        return self.in_values(-block.masks[self.tables.graph.rows])
+
+    def in_values(self, up: jax.Array) -> jax.Array:
         return (2 * up - 1 if self.tables.spins else up).reshape(*self.shape, up.shape[-1])
 
     def measure(self, block: Spins) -> Parts:
         return counted_parts(block.counts, self.tracks, self.tables.spins, self.num_sites)
 
     def readout(self) -> Readout:
-        if self.tracks == "magnetization":
-            return Readout(0.0, (1 / max(self.num_sites, 1),))
-        units = self.tables.units
-        return Readout(units.offset, units.scales(len(self.tables.all_down)))
+        return readout_in(self.tables.units, len(self.tables.all_down), self.tracks, self.num_sites)
 
     def in_own_units(self) -> tuple[Self, float]:
         units = self.tables.units  # the general way would take a tenth of a small dimod call
@@ -122,6 +121,12 @@ class QuadraticSweep(Layout):
 
     def unpadded(self, states: np.ndarray) -> np.ndarray:
         return states[..., : int(self.num_rows)] if self.tables.graph.padded else states
+
+
+def readout_in(units: Units, num_digits: int, tracks: str | None, num_sites: int) -> Readout:
+    if tracks == "magnetization":
+        return Readout(0.0, (1 / max(num_sites, 1),))
+    return Readout(units.offset, units.scales(num_digits))
 
 
 def masked_sum(weights: Sequence[jax.Array], masks: Sequence[jax.Array]) -> jax.Array:

@@ -24,7 +24,7 @@ from jaxanneal._core.pytrees import Array, PyTree, pytree
 from jaxanneal.kernels.base import Layout, Parts, Readout
 from jaxanneal.kernels.common.block_sizes import even_blocks, gpu_block_size
 from jaxanneal.kernels.common.fusion import as_one_kernel, row_at, set_row
-from jaxanneal.kernels.common.high_product import high_product
+from jaxanneal.kernels.common.instructions import wide_product
 from jaxanneal.kernels.common.randomness import U32, Stream, SweepNoise
 from jaxanneal.kernels.tours.road_map import RoadMap
 
@@ -137,7 +137,7 @@ class TwoOpt(Layout):
     def _propose(self, noise: SweepNoise) -> Proposals:
         nearest, city = self.road_map.nearest, jnp.arange(self.size, dtype=U32)
         pick, bits = noise.word(3 * city), noise.word(3 * city + 1)
-        rank, anyone = high_product(pick, len(nearest)), high_product(pick, self.size)
+        rank, anyone = wide_product(pick, len(nearest))[0], wide_product(pick, self.size)[0]
         far = (bits << 1) >> (32 - _FAR_BITS) == 0
         partners = jnp.where(far, anyone, lax.select_n(rank.astype(jnp.int32), *nearest))
         # An Exp(1) draw exceeds t with probability min(1, exp(−t)).

@@ -19,7 +19,7 @@ class Wrapping(Kernel):
     inner: Kernel
 
     name, fault, on_cpu = _of_inner("name"), _of_inner("fault"), _of_inner("on_cpu")
-    unroll, splits = _of_inner("unroll"), _of_inner("splits")
+    unroll, splits, packs = _of_inner("unroll"), _of_inner("splits"), _of_inner("packs")
 
     def block_size(self, num_chains: int) -> int:
         return self.inner.block_size(num_chains)

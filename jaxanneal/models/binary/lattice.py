@@ -19,7 +19,7 @@ from jaxanneal.models.colouring import colour_lattice
 from jaxanneal.models.inputs import frames, terms
 
 # Below half a word in use, or with more neighbours to count, packing no longer pays.
-_FEWEST_TILES, _MOST_AXES = 16, 4
+FEWEST_TILES, _MOST_AXES = 16, 4
 
 
 def lattice(
@@ -65,7 +65,7 @@ def lattice(
     strength, pull = bonds[0].flat[0] if bonds[0].size else 0.0, fields.flat[0]
     uniform = all((bond == strength).all() for bond in bonds) and (fields == pull).all()
     in_float32 = all(value == 0 or 1e-30 < abs(value) < 1e30 for value in (strength, pull))
-    if uniform and in_float32 and all(wraps) and math.prod(tiling(sides)) >= _FEWEST_TILES:
+    if uniform and in_float32 and all(wraps) and math.prod(tiling(sides)) >= FEWEST_TILES:
         return UniformLattice(float(strength), float(pull), sides, has_field=bool(pull))
     return _with_edges(sides, bonds, fields, tuple(map(bool, wraps)))
 

@@ -1,1 +1,0 @@
-"""Multispin coding of uniform lattices."""

@@ -1,0 +1,108 @@
+"""The checkerboard sweep of a lattice, with 32 sites in a word.
+
+A word never mixes chains, so each chain keeps its own β and its own key.
+"""
+
+import functools
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxanneal._core import digits
+from jaxanneal._core.pytrees import Array, PyTree
+from jaxanneal.kernels.base import Layout
+from jaxanneal.kernels.common.block_sizes import even_blocks, gpu_block_size
+from jaxanneal.kernels.common.elementwise import elementwise
+from jaxanneal.kernels.common.fusion import apart
+from jaxanneal.kernels.common.randomness import Stream
+from jaxanneal.kernels.multispin.bit_planes import Word
+from jaxanneal.kernels.multispin.dice import Dice, Odds
+from jaxanneal.kernels.multispin.tiles import Colours, Tiles
+
+_GPU_UNROLL = 8  # a step is a few short launches
+SPLIT_SITES = 2**22  # below this, trading edge rows costs more than a device adds
+
+
+class Checkerboard(Layout):
+    name = "bit-sliced lattice"
+
+    shape: tuple[int, ...]
+
+    @abstractmethod
+    def chances(self, beta: jax.Array) -> jax.Array:
+        """Those of taking the less likely value, shaped (cases, lanes)."""
+
+    @abstractmethod
+    def weights(self, colour: int) -> PyTree:
+        """What `cases` needs of the model, as arrays that broadcast against the words."""
+
+    @abstractmethod
+    def cases(self, around: list, weights: PyTree) -> tuple[Word, list[Word]]:
+        """The likelier values, and the bits that have each chance, after any that are tied."""
+
+    @functools.cached_property
+    def tiles(self) -> Tiles:
+        # A GPU fuses only a few joins into one launch. Gathers would not spread over devices.
+        return Tiles(self.shape, len(self.shape) > 2 and not self.on_cpu and not self.splits)
+
+    @property
+    def unroll(self) -> int:  # type: ignore[override]
+        return 1 if self.on_cpu else _GPU_UNROLL
+
+    @property
+    def splits(self) -> bool:  # type: ignore[override]
+        return math.prod(self.shape) >= SPLIT_SITES
+
+    def block_size(self, num_chains: int) -> int:
+        words = math.prod(self.tiles.sides)
+        if not self.on_cpu:
+            return gpu_block_size(num_chains, 16 * words)
+        # Vectors run along the chains, or else along the last axis of a single lattice.
+        if num_chains < 8 or (words >= 2**14 and self.tiles.word_shape[-1] >= 128):
+            return 1
+        return even_blocks(num_chains, min(2**14 // words, num_chains // 2, 256), 32)
+
+    def start(self, stream: Stream, states: jax.Array | None) -> Colours:
+        if states is not None:
+            return self.tiles.pack(jnp.asarray(states) > 0)
+        black, white = stream.words(self.tiles.places())[:2]
+        return black & self.tiles.used_bits, white & self.tiles.used_bits
+
+    def read(self, block: Colours) -> jax.Array:
+        return 2 * self.tiles.unpack(block) - 1
+
+    def step(self, block: Colours, beta: jax.Array, stream: Stream) -> Colours:
+        odds, used = Odds.draw(self.chances(beta)[:, None], stream), self.tiles.used_bits
+        odds = odds if self.on_cpu else odds.ahead(stream.clock, self.on_cpu)
+
+        def redraw(colour: int, other: Array) -> Array:
+            def new_word(around: list, weights: PyTree, dice: Dice, place: jax.Array) -> Word:
+                likely, cases = self.cases(around, weights)
+                # Masking the result instead gives the same bits, but runs far slower on a CPU.
+                return (likely & used) ^ dice.thrown([case & used for case in cases], place, colour)
+
+            def half_sweep(around: list, weights: PyTree, odds: Odds) -> jax.Array:
+                inputs = around, weights, odds.dice(), self.tiles.places()
+                return jnp.asarray(
+                    new_word(*inputs) if self.on_cpu else elementwise(new_word, *inputs)
+                )
+
+            around = self.tiles.neighbours(colour, other)
+            return apart(half_sweep, around, self.weights(colour), odds, on_cpu=self.on_cpu)
+
+        black = redraw(0, block[1])
+        return black, redraw(1, black)
+
+    def plus_bits(self, start: Sequence, factor: int, arrays: Sequence) -> digits.Digits:
+        """The digits `start`, plus `factor` for each bit that is set in a chain's `arrays`."""
+        narrow = jnp.int32 if self.on_cpu else jnp.int16  # a GPU may write these out
+        ones = jnp.asarray(sum(map(lax.population_count, arrays)), narrow)
+        lanes = arrays[0].shape[-1]
+        # Plain sums are faster than sums of digits, so use them as far as they cannot overflow.
+        run = math.gcd(math.prod(self.tiles.word_shape), 2**20)
+        runs = ones.reshape(-1, run, lanes).sum(1, dtype=jnp.int32)
+        return digits.add_sum(tuple(jnp.full(lanes, d, jnp.int32) for d in start), factor * runs)

@@ -1,0 +1,124 @@
+"""The multispin layout of a lattice whose bonds are +J, −J or missing, as at an open edge."""
+
+import math
+from dataclasses import field
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal._core import checks, digits
+from jaxanneal._core.pytrees import STATIC, Array, pytree
+from jaxanneal.kernels.base import Parts, Readout
+from jaxanneal.kernels.common.units import Units, once_per_model
+from jaxanneal.kernels.multispin.bit_planes import Word, majority
+from jaxanneal.kernels.multispin.checkerboard import Checkerboard
+from jaxanneal.kernels.multispin.tiles import Colours, Tiles
+from jaxanneal.kernels.quadratic.sweep import readout_in
+from jaxanneal.kernels.quadratic.tables import tables_of
+from jaxanneal.models.binary.lattice import FEWEST_TILES
+from jaxanneal.models.binary.quadratic import SPINS, Quadratic
+from jaxanneal.models.colouring import colour_lattice
+
+
+class Bonds(NamedTuple):
+    """Those of one colour. A neighbour pulls a site up where `(its word & present) ^ inverted`.
+
+    A site's missing bonds pull down and up in turn, so they cancel unless their number is `odd`.
+    """
+
+    inverted: list[Array]
+    present: list[Array] | None
+    odd: Array | None
+
+    def pulls(self, around: list) -> list[jax.Array]:
+        if self.present is not None:
+            around = [word & mask for word, mask in zip(around, self.present, strict=True)]
+        return [word ^ mask for word, mask in zip(around, self.inverted, strict=True)]
+
+
+@pytree
+class SignedLattice(Checkerboard):
+    bonds: tuple[Bonds, Bonds]
+    units: Units  # as in `Tables`, so that a checkpoint serves any layout
+    unbroken: Array  # the digits of the energy's count, were no bond broken
+    shape: tuple[int, ...] = field(metadata=STATIC)
+
+    def chances(self, beta: jax.Array) -> jax.Array:
+        step = 2 if self.bonds[0].odd is None else 1
+        fields = np.arange(step, 2 * len(self.shape) + 1, step, dtype=np.float32)[:, None]
+        return 1 / (1 + jnp.exp(self.units.rate(beta, math.e) * fields))
+
+    def weights(self, colour: int) -> Bonds:
+        return self.bonds[colour]
+
+    def cases(self, around: list, weights: Bonds) -> tuple[Word, list[Word]]:
+        likely, cases = majority(weights.pulls(around), odd := weights.odd)
+        if odd is not None:
+            cases = [case & parity for case in cases for parity in (~odd, odd)]
+            del cases[-1]  # with a bond missing, the margin cannot be the widest
+        return likely, cases
+
+    def measure(self, block: Colours) -> Parts:
+        if self.tracks != "energy":
+            return self.plus_bits([-math.prod(self.shape)], 2, block)
+        bonds = self.bonds[1]
+        broken = [block[1] ^ pull for pull in bonds.pulls(self.tiles.neighbours(1, block[0]))]
+        if bonds.present is not None:
+            broken = [word & mask for word, mask in zip(broken, bonds.present, strict=True)]
+        return self.plus_bits(list(self.unbroken), 1, broken)
+
+    def readout(self) -> Readout:
+        return readout_in(self.units, len(self.unbroken), self.tracks, math.prod(self.shape))
+
+
+def signed_lattice(model: Quadratic, tracks: str | None, on_cpu: bool) -> SignedLattice | None:
+    """The layout, if `model` has that form and is swept as a checkerboard."""
+    if checks.array_module(model) is jnp or (bonds := _bonds_of(model)) is None:
+        return None
+    tables, broken = tables_of(model), int((model.weights > 0).sum())
+    all_down = round(tables.all_down @ digits.place_values(len(tables.all_down)))
+    unbroken = np.array(digits.split(all_down - broken, len(tables.all_down)), np.int32)
+    return SignedLattice(tracks, on_cpu, bonds, tables.units, unbroken, model.shape)
+
+
+@once_per_model
+def _bonds_of(model: Quadratic) -> tuple[Bonds, Bonds] | None:
+    shape, sizes = model.shape, np.abs(model.weights)
+    if model.values != SPINS or model.known_colours is None or model.pinned_order is not None:
+        return None
+    if model.linear.any() or len(np.unique(sizes[sizes > 0])) != 1:
+        return None
+    if (tiles := Tiles(shape)).count < FEWEST_TILES:
+        return None
+    if not np.array_equal(model.colours, colour_lattice(shape, (True,) * len(shape))):
+        return None
+    if (forward := _signs_by_axis(model)) is None:
+        return None
+    sides = [side for k, ahead in enumerate(forward) for side in (np.roll(ahead, 1, k), ahead)]
+    even_row = (np.arange(shape[0]) % 2 == 0).reshape(-1, *[1] * (len(shape) - 1))
+    sides[:2] = np.where(even_row, sides[1], sides[0]), np.where(even_row, sides[0], sides[1])
+    odd, inverted = np.zeros(shape, bool), []
+    for signs in sides:
+        inverted.append((signs > 0) | ((signs == 0) & odd))
+        odd = odd ^ (signs == 0)
+    present = None if np.all(sides) else [signs != 0 for signs in sides]
+    flags = Bonds(inverted, present, odd if odd.any() else None)
+    words = jax.tree.map(lambda flag: np.stack(tiles.pack(flag[..., None])), flags)
+    return jax.tree.map(lambda pair: pair[0], words), jax.tree.map(lambda pair: pair[1], words)
+
+
+def _signs_by_axis(model: Quadratic) -> np.ndarray | None:
+    """The sign of each site's bond to the next along each axis, if there are no other bonds."""
+    (low, high), found = model.pairs.T, 0
+    signs = np.zeros((len(model.shape), model.num_sites), np.int8)
+    for axis, side in enumerate(model.shape):
+        stride = math.prod(model.shape[axis + 1 :])
+        place = low // stride % side
+        inner = (high - low == stride) & (place < side - 1)
+        around = (high - low == (side - 1) * stride) & (place == 0) & ~inner
+        signs[axis, low[inner]] = np.sign(model.weights[inner])
+        signs[axis, high[around]] = np.sign(model.weights[around])
+        found += inner.sum() + around.sum()
+    return signs.reshape(-1, *model.shape) if found == len(low) else None
