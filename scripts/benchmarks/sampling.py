@@ -3,13 +3,15 @@
 On a machine with a GPU, set JAX_PLATFORMS=cpu.
 """
 
+import statistics
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import instances
 import jax
 import numpy as np
 import sampling_peers as peers
-from harness import Row, warm_seconds
+from harness import Row, seconds, warm_seconds
 
 import jaxanneal as ja
 
@@ -25,13 +27,10 @@ def rate(
     repeats: int = 2,
 ) -> float:
     """Through `gamma_sweep`, warm, with its estimators running."""
-    options = {
-        "num_chains": chains,
-        "num_steps": steps,
-        "observable": observable,
-        "progress": False,
-    }
-    taken = warm_seconds(lambda: ja.gamma_sweep(model, gammas, **options), repeats)
+    options = {"num_chains": chains, "observable": observable, "progress": False}
+    run = partial(ja.gamma_sweep, model, gammas, **options)
+    run(num_steps=2)  # any number of steps takes the same program
+    taken = statistics.median(seconds(partial(run, num_steps=steps)) for _ in range(repeats))
     return model.num_sites * len(gammas) * chains * steps / taken / 1e9
 
 

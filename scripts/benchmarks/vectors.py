@@ -48,9 +48,11 @@ def rows() -> Iterator[Row]:
         ("Normal weights, 2000 sites of mean degree 6", instances.degree_six(2000), 64, 10),
         ("Normal weights, 20,000 sites of mean degree 6", instances.degree_six(20_000), 64, 10),
     ]:
-        steps = 600_000 // model.num_sites
-        ours = partial(rate, model, GAMMAS, chains, steps * (3 if chains == 64 else 1), repeats=1)
-        rates = in_turns(ours, partial(peers.dwave, model, GAMMAS, steps, reads=4))
+        ours, reads = (
+            partial(rate, model, GAMMAS, chains, 1000, repeats=1),
+            1 + 4000 // model.num_sites,
+        )
+        rates = in_turns(ours, partial(peers.dwave, model, GAMMAS, 1000, reads))
         yield compared(f"{name}, 4 γ × {chains}", rates[0], "dwave-samplers", rates[1], target)
     for name, model, chains in [
         ("384 × 256 lattice", ja.lattice((384, 256)), 8),

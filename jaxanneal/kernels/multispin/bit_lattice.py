@@ -44,13 +44,17 @@ class BitLattice(Checkerboard):
         return union(case & up for case, up in zip(cases, weights, strict=True)), cases
 
     def measure(self, block: Colours) -> Parts:
+        def broken(around: list, white: jax.Array) -> jax.Array:
+            return self.count_bits([white ^ other for other in around])
+
         num_sites, count = self.model.num_sites, self._num_digits()
         parts: list[jax.Array] = []
         if self.tracks == "energy":
-            broken = [block[1] ^ other for other in self.tiles.neighbours(1, block[0])]
-            parts += self.plus_bits(digits.split(len(self.shape) * num_sites, count), -2, broken)
+            bonds = digits.split(len(self.shape) * num_sites, count)
+            parts += self.total(bonds, -2, self.with_neighbours(broken, 1, *block))
         if self.tracks == "magnetization" or self.model.has_field:
-            parts += [-part for part in self.plus_bits(digits.split(num_sites, count), -2, block)]
+            down = self.total(digits.split(num_sites, count), -2, self.count_bits(block))
+            parts += [-part for part in down]
         return tuple(parts)
 
     def readout(self) -> Readout:

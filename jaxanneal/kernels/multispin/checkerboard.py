@@ -3,10 +3,10 @@
 A word never mixes chains, so each chain keeps its own β and its own key.
 """
 
-import functools
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 import jax
 import jax.numpy as jnp
@@ -44,10 +44,9 @@ class Checkerboard(Layout):
     def cases(self, around: list, weights: PyTree) -> tuple[Word, list[Word]]:
         """The likelier values, and the bits that have each chance, after any that are tied."""
 
-    @functools.cached_property
+    @cached_property
     def tiles(self) -> Tiles:
-        # A GPU fuses only a few joins into one launch. Gathers would not spread over devices.
-        return Tiles(self.shape, len(self.shape) > 2 and not self.on_cpu and not self.splits)
+        return Tiles(self.shape)
 
     @property
     def unroll(self) -> int:  # type: ignore[override]
@@ -87,22 +86,33 @@ class Checkerboard(Layout):
 
             def half_sweep(around: list, weights: PyTree, odds: Odds) -> jax.Array:
                 inputs = around, weights, odds.dice(), self.tiles.places()
-                return jnp.asarray(
-                    new_word(*inputs) if self.on_cpu else elementwise(new_word, *inputs)
-                )
+                new = new_word(*inputs) if self.on_cpu else elementwise(new_word, *inputs)
+                return jnp.asarray(new)
 
-            around = self.tiles.neighbours(colour, other)
-            return apart(half_sweep, around, self.weights(colour), odds, on_cpu=self.on_cpu)
+            return self.with_neighbours(half_sweep, colour, other, self.weights(colour), odds)
 
         black = redraw(0, block[1])
         return black, redraw(1, black)
 
-    def plus_bits(self, start: Sequence, factor: int, arrays: Sequence) -> digits.Digits:
-        """The digits `start`, plus `factor` for each bit that is set in a chain's `arrays`."""
+    def with_neighbours(self, work: Callable, colour: int, other: Array, *rest: PyTree) -> Array:
+        """`work(the neighbours of a colour, *rest)`, in one pass over the words."""
+        # Gathers fuse, where joined slices would be written out. But they need vectors that run
+        # along the chains, and they do not spread over devices.
+        gathers = not self.splits and (other.shape[-1] > 1 if self.on_cpu else len(self.shape) > 2)
+        around = partial(self.tiles.neighbours, colour, gathers=gathers)
+        if gathers:
+            return apart(lambda x, *y: work(around(x), *y), other, *rest, on_cpu=self.on_cpu)
+        return apart(work, around(other), *rest, on_cpu=self.on_cpu)
+
+    def count_bits(self, arrays: Sequence[Word]) -> jax.Array:
+        """How many are set in all of `arrays`, word by word."""
         narrow = jnp.int32 if self.on_cpu else jnp.int16  # a GPU may write these out
-        ones = jnp.asarray(sum(map(lax.population_count, arrays)), narrow)
-        lanes = arrays[0].shape[-1]
+        return jnp.asarray(sum(map(lax.population_count, arrays)), narrow)
+
+    def total(self, start: Sequence, factor: int, counts: Array) -> digits.Digits:
+        """The digits `start`, plus `factor` times the sum of each chain's `counts`."""
+        lanes = counts.shape[-1]
         # Plain sums are faster than sums of digits, so use them as far as they cannot overflow.
         run = math.gcd(math.prod(self.tiles.word_shape), 2**20)
-        runs = ones.reshape(-1, run, lanes).sum(1, dtype=jnp.int32)
+        runs = jnp.reshape(counts, (-1, run, lanes)).sum(1, dtype=jnp.int32)
         return digits.add_sum(tuple(jnp.full(lanes, d, jnp.int32) for d in start), factor * runs)

@@ -5,7 +5,6 @@ run along the words of a row, or along the rows of a colour if a block is a sing
 """
 
 import itertools
-from collections.abc import Callable
 from dataclasses import field
 from typing import Self
 
@@ -38,6 +37,7 @@ from jaxanneal.kernels.quadratic.rules import free_chance
 from jaxanneal.kernels.quadratic.sweep import readout_in
 from jaxanneal.models.binary.quadratic import Quadratic
 
+_WIDEST_TO_SHARE = 8
 Heat = tuple[Odds, Word]  # with the words whose β is above 0
 
 
@@ -95,10 +95,9 @@ class PackedChains(InWords, Layout):
         heat = odds.ahead(stream.clock, self.on_cpu), spread(rates[:, 0] > 0)
         if not self.on_cpu:
             return self._counted(self._class_by_class(block.words, heat))
-        tiled = stream.lanes == WORD and self.order is not Order.LABELS
-        sweep = PackedChains._tile_by_tile if tiled else PackedChains._row_by_row
         num_runs = U32(len(self.table.first_rows) - 1)
-        return self._counted(as_one_kernel(sweep, self, block.words, heat, num_runs))
+        words = as_one_kernel(PackedChains._run_by_run, self, block.words, heat, num_runs)
+        return self._counted(words)
 
     def measure(self, block: Packed) -> Parts:
         return counted_parts(block.counts, self.tracks, self.table.spins, self.num_sites)
@@ -122,8 +121,7 @@ class PackedChains(InWords, Layout):
         return not (self.metropolis or self.table.has_odd_rows)
 
     def _dice(self, odds: Odds, odd: Array, width: int) -> Dice:
-        # On a CPU, slices that did not depend on the row would each be copied ahead of the loop.
-        dice = odds.dice(odd & 1 if self.table.has_odd_rows or self.on_cpu else jnp.uint32(0))
+        dice = odds.dice(odd & 1 if self.table.has_odd_rows else jnp.uint32(0))
         return dice._replace(chances=dice.chances[: width // 2 + 1 - self._ties_are_even])
 
     def _redrawn(
@@ -135,20 +133,30 @@ class PackedChains(InWords, Layout):
             return drawn ^ likely
         return (drawn | ((old ^ likely) & (odd | ~cases[0]) & is_cold)) ^ old
 
-    def _run_by_run(
-        self, redraw: Callable, words: jax.Array, count: int, num_runs: Word
-    ) -> jax.Array:
-        """Write `redraw(words, row, its first slot, width, end of the run)`, `count` rows each."""
-        table = self.table
+    def _run_by_run(self, words: jax.Array, heat: Heat, num_runs: Word) -> jax.Array:
+        table, tiled = self.table, words.shape[1] == 1 and self.order is not Order.LABELS
+        words, count = (words.ravel(), TILE) if tiled else (words, 1)
 
         def visit_run(carry: tuple, run: jax.Array, width: int) -> tuple:
             first, stop = row_at(table.first_rows, run), row_at(table.first_rows, run + 1)
-            slot = row_at(table.first_slots, run)
+            first_slot = row_at(table.first_slots, run)
+            # Dice that serve a whole run are quicker, but each of their words is compiled.
+            is_shared = self.order is not Order.LABELS and width <= _WIDEST_TO_SHARE
+            of_run = self._dice(heat[0], row_at(table.odd, first), width)
 
             def turn(k: jax.Array, carry: tuple) -> tuple:
                 # Rows are written a turn late. Fused with their write, they would copy all others.
                 words, row = set_row(*carry), first + k * count
-                return words, redraw(words, row, slot + k * (count * width), width, stop), row
+                slot, odd = first_slot + k * (count * width), row_at(table.odd, row)
+                dice = of_run if is_shared else self._dice(heat[0], odd, width)
+                old, rows = rows_from(words, row, count), row + jnp.arange(count, dtype=U32)
+                if tiled:
+                    slots = rows_from(table.slots, slot, TILE * width).reshape(TILE, width).T
+                    pulls = list(_pull(words[:, None], slots)[..., 0])
+                else:
+                    pulls = [_pull(words, row_at(table.slots, slot + k)) for k in range(width)]
+                new = self._redrawn(pulls, old, odd, rows if tiled else row, dice, heat[1])
+                return words, jnp.where(rows < stop, new, old) if tiled else new.reshape(1, -1), row
 
             return lax.fori_loop(U32(0), (stop - first + (count - 1)) // count, turn, carry)
 
@@ -158,25 +166,8 @@ class PackedChains(InWords, Layout):
             return carry
 
         spare = words, jnp.zeros_like(words[:count]), U32(self.num_sites)
-        return set_row(*lax.fori_loop(U32(0), num_runs // len(table.widths), visit_class, spare))
-
-    def _row_by_row(self, words: jax.Array, heat: Heat, num_runs: Word) -> jax.Array:
-        def redraw(words: jax.Array, row: jax.Array, slot: jax.Array, width: int, _: Word) -> Word:
-            pulls = [_pull(words, row_at(self.table.slots, slot + k)) for k in range(width)]
-            dice = self._dice(heat[0], odd := row_at(self.table.odd, row), width)
-            return self._redrawn(pulls, row_at(words, row), odd, row, dice, heat[1])[None]
-
-        return self._run_by_run(redraw, words, 1, num_runs)
-
-    def _tile_by_tile(self, words: jax.Array, heat: Heat, num_runs: Word) -> jax.Array:
-        def redraw(words: jax.Array, row: Array, slot: Array, width: int, stop: Word) -> Word:
-            slots = rows_from(self.table.slots, slot, TILE * width).reshape(TILE, width).T
-            odd, old = row_at(self.table.odd, row), rows_from(words, row, TILE)
-            rows, dice = row + jnp.arange(TILE, dtype=U32), self._dice(heat[0], odd, width)
-            pulls = list(_pull(words[:, None], slots)[..., 0])
-            return jnp.where(rows < stop, self._redrawn(pulls, old, odd, rows, dice, heat[1]), old)
-
-        return self._run_by_run(redraw, words.ravel(), TILE, num_runs)[:, None]
+        last = lax.fori_loop(U32(0), num_runs // len(table.widths), visit_class, spare)
+        return set_row(*last).reshape(len(words), -1)
 
     def _class_by_class(self, words: jax.Array, heat: Heat) -> jax.Array:
         table, (width,) = self.table, self.table.widths

@@ -61,13 +61,16 @@ class SignedLattice(Checkerboard):
         return likely, cases
 
     def measure(self, block: Colours) -> Parts:
+        def broken(around: list, white: jax.Array, bonds: Bonds) -> jax.Array:
+            against = [white ^ pull for pull in bonds.pulls(around)]
+            if bonds.present is not None:
+                against = [word & mask for word, mask in zip(against, bonds.present, strict=True)]
+            return self.count_bits(against)
+
         if self.tracks != "energy":
-            return self.plus_bits([-math.prod(self.shape)], 2, block)
-        bonds = self.bonds[1]
-        broken = [block[1] ^ pull for pull in bonds.pulls(self.tiles.neighbours(1, block[0]))]
-        if bonds.present is not None:
-            broken = [word & mask for word, mask in zip(broken, bonds.present, strict=True)]
-        return self.plus_bits(list(self.unbroken), 1, broken)
+            return self.total([-math.prod(self.shape)], 2, self.count_bits(block))
+        counts = self.with_neighbours(broken, 1, *block, self.bonds[1])
+        return self.total(list(self.unbroken), 1, counts)
 
     def readout(self) -> Readout:
         return readout_in(self.units, len(self.unbroken), self.tracks, math.prod(self.shape))

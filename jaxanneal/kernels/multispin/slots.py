@@ -93,7 +93,7 @@ def unit_bonds(model: Quadratic) -> UnitBonds | None:
 
 def row_nanoseconds(width: np.ndarray) -> np.ndarray:
     """Roughly what a CPU takes to redraw a vector of words that have so many slots."""
-    return 18 + 6.5 * width
+    return 10 + 6.5 * width
 
 
 def slots_of(model: Quadratic, order: Order) -> Slots:

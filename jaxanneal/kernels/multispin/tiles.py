@@ -24,10 +24,8 @@ Colours = tuple[Array, Array]
 
 
 class Tiles:
-    """If it `gathers`, it finds neighbours by their indices, and not by joining slices."""
-
-    def __init__(self, shape: tuple[int, ...], gathers: bool = False) -> None:
-        self.shape, self.counts, self.gathers = shape, tiling(shape), gathers
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape, self.counts = shape, tiling(shape)
         self.count = math.prod(self.counts)
 
     @cached_property
@@ -65,18 +63,19 @@ class Tiles:
         bits = bits.reshape(*self.counts, *self.sides, lanes).transpose(*interleaved, 2 * num_axes)
         return bits.reshape(*self.shape, lanes)
 
-    def neighbours(self, colour: int, other: Array) -> list[Array]:
+    def neighbours(self, colour: int, other: Array, gathers: bool) -> list[Array]:
         """The words that hold the neighbours of one colour, from the array of the other.
 
         First comes the one in the same pair of rows, then the one in the next pair, and then
-        those before and after along each other axis.
+        those before and after along each other axis. They are gathered, or joined from slices.
         """
-        above, below = self._shift(other, 0, -1), self._shift(other, 0, 1)
-        found = [other, jnp.where(self._odd_columns() ^ bool(colour), below, above)]
-        axes = range(1, len(self.shape))
-        return found + [self._shift(other, axis, step) for axis in axes for step in (-1, 1)]
+        axes = range(len(self.shape))
+        above, below, *rest = (
+            self._shift(other, k, step, gathers) for k in axes for step in (-1, 1)
+        )
+        return [other, jnp.where(self._odd_columns() ^ bool(colour), below, above), *rest]
 
-    def _shift(self, words: Array, axis: int, step: int) -> jax.Array:
+    def _shift(self, words: Array, axis: int, step: int, gathers: bool) -> jax.Array:
         """The words one place along `axis`. Past the edge of a tile lies the next tile's bit."""
         stride, count = math.prod(self.counts[axis + 1 :]), self.counts[axis]
         last = U32(sum(1 << b for b in range(self.count) if b // stride % count == count - 1))
@@ -92,7 +91,7 @@ class Tiles:
 
         if length == 1:
             return across(jnp.asarray(words))
-        if not self.gathers:
+        if not gathers:
             head, tail = jnp.split(words, [1 if step > 0 else length - 1], axis)
             parts = [tail, across(head)] if step > 0 else [across(tail), head]
             return jnp.concatenate(parts, axis)
