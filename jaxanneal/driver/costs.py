@@ -12,6 +12,8 @@ from jax.extend.core import ClosedJaxpr
 from jaxanneal._core import functions
 from jaxanneal._core.pytrees import PyTree
 from jaxanneal.kernels.base import Form
+from jaxanneal.kernels.multispin.signed_lattice import bonds_of
+from jaxanneal.kernels.quadratic.layouts import MOST_CLASSES, is_dense
 from jaxanneal.models.base import BinaryModel, ColouredModel, Model
 from jaxanneal.models.binary.lattice import UniformLattice
 from jaxanneal.models.binary.quadratic import Quadratic
@@ -24,7 +26,6 @@ from jaxanneal.models.wrappers import Replicas, unwrapped
 CORES = 8
 TRIP, LAUNCH = 10_000, 2_000
 _LANES = 32  # fewer chains than this cost as much, on a core and on a GPU
-_MOST_COLOURS = 256  # beyond this, a GPU takes the sites one by one
 
 
 class GpuStep(NamedTuple):
@@ -53,7 +54,7 @@ class Steps(NamedTuple):
         model, each = unwrapped(self.model), -(-self.num_chains // CORES)
         lanes = max(each, _LANES)
         match model if self.form is Form.SWEEP else None:
-            case UniformLattice() as lattice:
+            case UniformLattice() | Quadratic() as lattice if _is_bit_sliced(lattice):
                 own = 0.08 * lattice.num_sites * each
             case Quadratic() as graph:
                 degree = _degree(graph)
@@ -69,12 +70,12 @@ class Steps(NamedTuple):
     def on_gpu(self) -> GpuStep:
         model, lanes = unwrapped(self.model), max(self.num_chains, _LANES)
         match model if self.form is Form.SWEEP else None:
-            case UniformLattice() as lattice:
+            case UniformLattice() | Quadratic() as lattice if _is_bit_sliced(lattice):
                 own = GpuStep(5 * LAUNCH, lattice.num_sites * self.num_chains / 1250)
             case Quadratic() as graph:
                 own = _of_quadratic(graph, lanes)
             case TermModel() as terms:
-                own = GpuStep(_by_classes(terms), _lookups(terms) * lanes / 2000)
+                own = GpuStep(_by_windows(terms), _lookups(terms) * lanes / 2000)
             case Discrete() as agents:
                 own = GpuStep(agents.num_sites * (TRIP + 3 * LAUNCH), agents.num_sites * lanes / 20)
             case _:
@@ -111,19 +112,28 @@ def _lookups(model: TermModel) -> int:
     return values * (model.num_sites + sum(scope.size for scope in model.scopes))
 
 
-def _by_classes(model: ColouredModel) -> float:
-    colours = int(model.colours.max(initial=0)) + 1
-    by_sites = model.num_sites * (TRIP + 3 * LAUNCH)
-    return 3 * LAUNCH * colours if colours <= _MOST_COLOURS else by_sites
+def _is_bit_sliced(model: UniformLattice | Quadratic) -> bool:
+    return isinstance(model, UniformLattice) or bonds_of(model) is not None
+
+
+def _num_colours(model: ColouredModel) -> int:
+    return int(model.colours.max(initial=0)) + 1
+
+
+def _by_windows(model: TermModel) -> float:
+    """A few colours are unrolled, and more take a trip each."""
+    return (colours := _num_colours(model)) * (3 * LAUNCH + TRIP * (colours > 4))
 
 
 def _of_quadratic(model: Quadratic, lanes: int) -> GpuStep:
     size, updates = model.num_sites, model.num_sites * lanes
     if size <= 8:
         return GpuStep(LAUNCH / 2, updates / 150)
-    dense = GpuStep(3 * LAUNCH * -(-size // 32), updates * (1 / 150 + size / 10**4))
-    sparse = GpuStep(_by_classes(model), updates * max(_degree(model), 4) / 2000)
-    return min(dense, sparse, key=sum)
+    if is_dense(model):
+        return GpuStep(3 * LAUNCH * -(-size // 32), updates * (1 / 150 + size / 10**4))
+    colours, work = _num_colours(model), updates * max(_degree(model), 4) / 2000
+    by_sites = size * (1 + _degree(model) / 4) * (TRIP + 3 * LAUNCH)
+    return GpuStep(3 * LAUNCH * colours if colours <= MOST_CLASSES else by_sites, work)
 
 
 def _size_of(jaxpr: ClosedJaxpr) -> tuple[float, float]:

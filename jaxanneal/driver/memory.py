@@ -9,7 +9,7 @@ from jaxanneal.models.base import Model
 from jaxanneal.models.binary.quadratic import Quadratic
 from jaxanneal.models.wrappers import unwrapped
 
-_WORKING_COPIES = 4  # of a block while it runs: its input, its output and XLA's temporaries
+WORKING_COPIES = 4  # of a block while it runs: its input, its output and XLA's temporaries
 _SMALL = 2**25  # so little that it is not worth asking
 _BUILDING_SITE, _BUILDING_EDGE = 60, 70  # bytes, at the peak of `build_tables`
 
@@ -32,14 +32,14 @@ def waves_that_fit(
     sharing = len(devices.mesh.local_devices) if devices.on_cpu else 1
     wave_bytes = max(block_bytes * sharing // (devices.mesh.size if devices.split else 1), 1)
     fixed = model_bytes * sharing + (result_bytes if devices.on_cpu else 0)
-    if limit is None and fixed + result_bytes + _WORKING_COPIES * num_waves * wave_bytes < _SMALL:
+    if limit is None and fixed + result_bytes + WORKING_COPIES * num_waves * wave_bytes < _SMALL:
         return num_waves
     room = on_host = min(cap, host_bytes())
     # A device that does not say what it has, as with unified memory, is taken to share the host's.
     stats = {} if devices.on_cpu else devices.mesh.local_devices[0].memory_stats() or {}
     if "bytes_limit" in stats:
         room = min(cap, stats["bytes_limit"] - stats.get("bytes_in_use", 0))
-    needed = fixed + _WORKING_COPIES * wave_bytes
+    needed = fixed + WORKING_COPIES * wave_bytes
     if result_bytes > on_host or needed > room:
         needed, room = (needed, room) if needed > room else (result_bytes, on_host)
         raise ValueError(
@@ -48,7 +48,7 @@ def waves_that_fit(
         )
     held = int((room - fixed) // wave_bytes)
     # Each wave that is running takes its working copies. A batch of fewer runs fewer at once.
-    return max(held - (_WORKING_COPIES - 1) * devices.waves_at_once, held // _WORKING_COPIES)
+    return max(held - (WORKING_COPIES - 1) * devices.waves_at_once, held // WORKING_COPIES)
 
 
 def check_tables(model: Model, limit: float | None) -> None:

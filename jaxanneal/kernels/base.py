@@ -45,6 +45,7 @@ class Kernel(ABC):
     unroll: ClassVar[int] = 1  # steps in one trip of the loop; a trip costs a GPU about 10 µs
     in_registers: ClassVar[bool] = False  # whether a step is elementwise in the chains
     splits: ClassVar[bool] = False  # whether one block can be spread over several devices
+    scratch: ClassVar[int] = 0  # bytes a chain that a step needs, if far more than the block holds
     packs: ClassVar[int] = 1  # so many consecutive chains share a word, and the key of the first
     on_cpu: bool
 

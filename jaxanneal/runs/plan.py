@@ -111,6 +111,7 @@ class Plan:
         report_bytes = _bytes(jax.eval_shape(Process.report, process, block.chains))
         num_stops = int(np.clip(2**22 // report_bytes, 1, _MOST_STOPS))
         block_bytes = _bytes(block) + num_stops * report_bytes
+        block_bytes += lanes * process.kernel.scratch // memory.WORKING_COPIES
         if saved.path is not None or not self.observable.tracked:
             block_bytes += 2 * lanes * self.state_size  # states leave the kernel's layout
         num_waves, sizes = (

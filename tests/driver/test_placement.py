@@ -105,6 +105,7 @@ TORUS = ja.lattice((64, 64))
 ON_THE_CPU = {
     "a short sweep": lambda: swept(TORUS, 4096, 1000),
     "a few chains on a small lattice": lambda: swept(TORUS, 8, LONG),
+    "an open lattice": lambda: swept(ja.lattice((512, 512), periodic=False), 1, 20_000),
     "a few chains on a graph": lambda: swept(graph(), 16, LONG),
     "a few tiny chains": lambda: swept(ring(5), 1024, LONG),
     "one dense chain": lambda: swept(ja.maxcut(nx.complete_graph(300)), 1, LONG),

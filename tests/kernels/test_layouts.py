@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.kernels.quadratic import dense_panels
+from jaxanneal.kernels.quadratic import dense_panels, layouts
 from jaxanneal.kernels.quadratic.colour_classes import ColourClasses, bands_of
 from jaxanneal.kernels.quadratic.dense_panels import DensePanels, matrices_of, panels_of
 from jaxanneal.kernels.quadratic.flip_loop import FlipLoop
@@ -187,7 +187,7 @@ def test_chains_are_independent_within_and_across_temperatures(model):
 def test_each_kind_of_problem_gets_its_kernel(backend):
     sparse, dense = ja.lattice((30, 31)), ja.ising(None, np.ones((100, 100)))
     jobs = [(sparse, 256), (sparse, 1), (dense, 256), (ja.lattice(5), 4096), (ja.lattice(64), 1)]
-    jobs += [(ja.lattice((16, 16), periodic=False), 1)]
+    jobs += [(ja.lattice((16, 32), periodic=False), 1)]
     chosen = [kernel_for(model, "gibbs", count, None, backend).name for model, count in jobs]
     expected = {
         "cpu": ["site loop", "flip loop", "site loop", "site loop"],
@@ -203,3 +203,18 @@ def test_layouts_for_gpus_count_the_magnetization(use, layout):
     model = ja.ising(np.linspace(-1, 2, 41), hub_graph(lambda rng: rng.choice([-1, 1])))
     result = ja.sample(model, 0.3, num_chains=40, num_steps=1, observable="magnetization", seed=1)
     np.testing.assert_allclose(result.chain_means, result.states.mean(-1), atol=1e-12)
+
+
+def test_a_large_clique_does_not_leave_a_gpu_the_site_loop():
+    couplings = dict.fromkeys(nx.complete_graph(260).edges, 1)
+    assert layouts.is_dense(ja.ising(np.ones(9000), couplings))
+    assert not layouts.is_dense(ja.ising(np.ones(2**15 + 1), couplings))
+
+
+@pytest.mark.slow
+def test_a_model_with_no_sites_has_a_layout_for_gpus(laid_out_for):
+    laid_out_for("gpu")
+    chain = ja.anneal(
+        jax.random.key(0), ja.ising({}, {}, 2), ja.schedules.constant(1), 3, observable="energy"
+    )
+    assert (chain.state.shape, chain.average) == ((0,), 2)

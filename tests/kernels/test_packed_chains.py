@@ -33,7 +33,7 @@ def pack(monkeypatch, laid_out_for):
         platform, lanes = FORMS[form]
         laid_out_for(platform)
         monkeypatch.setattr(layouts, "_FEWEST_PACKED_SITES", 0)
-        monkeypatch.setattr(layouts, "cpu_nanoseconds", lambda *_: 0)
+        monkeypatch.setattr(layouts, "_packing_wins", lambda *_: True)
         monkeypatch.setattr(packed_chains, "cpu_lanes", lambda *_: lanes)
 
     return force
@@ -180,6 +180,7 @@ def test_moves_reach_single_chains():
         (graph(3000, 6000, (-1, 1)), 2048, 31, False, False),
         (graph(3000, 6000, (-1, 1)), 32, 32, False, True),  # too many short runs for one word
         (ja.ising(None, ja.lattice((60, 60)).quadratic.upper_triangle), 32, 32, True, True),
+        (graph(5000, 25_000, (-1, 1)), 1024, 1024, False, False),  # it would leave cores idle
         (graph(3000, 6000, (-9, 10)), 2048, 512, False, False),
         (graph(3000, 6000, (1, np.pi)), 2048, 512, False, False),
         (graph(50, 100, (-1, 1)), 2048, 512, False, False),

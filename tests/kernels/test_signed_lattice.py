@@ -9,6 +9,11 @@ from jaxanneal.kernels.quadratic import layouts
 from tests.support import kernel_for
 
 
+@pytest.fixture(autouse=True)
+def _however_small(monkeypatch):
+    monkeypatch.setattr(layouts, "_FEWEST_LATTICE_SITES", 0)
+
+
 def glass(shape, values=(-1, 1), periodic=True):
     return ja.lattice(
         shape, np.random.default_rng(0).choice(values, (len(shape), *shape)), 0, periodic

@@ -22,7 +22,7 @@ def pack(bits: jax.Array) -> jax.Array:
     *front, lanes = bits.shape
     width = min(lanes, WORD)
     bits = jnp.pad(bits, [(0, 0)] * len(front) + [(0, -lanes % width)])
-    bits = bits.astype(U32).reshape(*front, -1, width)
+    bits = bits.astype(U32).reshape(*front, -(-lanes // width), width)
     # Not a sum, which neither `as_one_kernel` nor an update in place can hold.
     words = bits[..., 0]
     for bit in range(1, width):
@@ -33,7 +33,9 @@ def pack(bits: jax.Array) -> jax.Array:
 def unpack(words: jax.Array, lanes: int) -> jax.Array:
     """The bits of `words`, as int8."""
     bits = (words[..., None] >> jnp.arange(min(lanes, WORD), dtype=U32)) & 1
-    return bits.astype(jnp.int8).reshape(*words.shape[:-1], -1)[..., :lanes]
+    return bits.astype(jnp.int8).reshape(*words.shape[:-1], bits.shape[-2] * bits.shape[-1])[
+        ..., :lanes
+    ]
 
 
 def count_up(words: jax.Array, on_cpu: bool) -> jax.Array:

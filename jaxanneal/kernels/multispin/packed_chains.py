@@ -38,6 +38,7 @@ from jaxanneal.kernels.quadratic.sweep import readout_in
 from jaxanneal.models.binary.quadratic import Quadratic
 
 _WIDEST_TO_SHARE = 8
+_MOST_IN_A_BLOCK = 2**26  # spins, which a checkpoint or an observable unpacks to bytes
 Heat = tuple[Odds, Word]  # with the words whose β is above 0
 
 
@@ -72,7 +73,7 @@ class PackedChains(InWords, Layout):
 
     def block_size(self, num_chains: int) -> int:
         if self.on_cpu:
-            return cpu_lanes(num_chains, self.order)
+            return cpu_lanes(num_chains, self.num_sites, self.order)
         return gpu_block_size(num_chains, self.num_sites + len(self.table.ends) // 4, WORD)
 
     def start(self, stream: Stream, states: jax.Array | None) -> Packed:
@@ -194,24 +195,22 @@ class PackedChains(InWords, Layout):
         return Packed(words, (digits.add(all_down, change),))
 
 
-def cpu_nanoseconds(model: Quadratic, bonds: UnitBonds, num_chains: int, order: Order) -> float:
-    """Roughly, for a sweep of all chains. A block costs the same however full it is."""
-    lanes, widths = cpu_lanes(num_chains, order), bonds.widths(order)
-    if lanes == WORD:
+def block_nanoseconds(model: Quadratic, bonds: UnitBonds, lanes: int, order: Order) -> float:
+    """Roughly, for a CPU's sweep of one block, however full it is."""
+    widths = bonds.widths(order)
+    if lanes == WORD and order is not Order.LABELS:
         runs, counts = np.unique(bonds.runs(model, order), return_counts=True)
         tiles = -(-counts // TILE) @ (2.6 + 0.9 * np.take(widths, runs % len(widths)))
-        block = TILE * tiles + 0.7 * bonds.degrees.sum()
-    else:
-        rows = row_nanoseconds(np.take(widths, np.searchsorted(widths, bonds.degrees)))
-        block = (rows.sum() + 1.5 * bonds.degrees.sum() + 9000) * (1 if lanes > 8 * WORD else 0.8)
-    return float(block * -(-num_chains // lanes))
+        return float(TILE * tiles + 0.7 * bonds.degrees.sum())
+    rows = row_nanoseconds(np.take(widths, np.searchsorted(widths, bonds.degrees)))
+    return float(rows.sum() + 1.5 * bonds.degrees.sum() + 9000) * (1 if lanes > 8 * WORD else 0.8)
 
 
-def cpu_lanes(num_chains: int, order: Order) -> int:
+def cpu_lanes(num_chains: int, num_sites: int, order: Order) -> int:
     """A vector of 16 words, or half of one if that leaves a second core work, or else one word."""
-    if order is not Order.LABELS and num_chains <= 384:
-        return WORD
-    return 16 * WORD if num_chains > 512 else 8 * WORD
+    lanes = 16 * WORD if num_chains > 512 else 8 * WORD
+    is_few = num_chains <= 384 and order is not Order.LABELS
+    return WORD if is_few or lanes * num_sites > _MOST_IN_A_BLOCK else lanes
 
 
 def _pull(words: jax.Array, slots: Array) -> jax.Array:

@@ -78,7 +78,7 @@ class SignedLattice(Checkerboard):
 
 def signed_lattice(model: Quadratic, tracks: str | None, on_cpu: bool) -> SignedLattice | None:
     """The layout, if `model` has that form and is swept as a checkerboard."""
-    if checks.array_module(model) is jnp or (bonds := _bonds_of(model)) is None:
+    if (bonds := bonds_of(model)) is None:
         return None
     tables, broken = tables_of(model), int((model.weights > 0).sum())
     all_down = round(tables.all_down @ digits.place_values(len(tables.all_down)))
@@ -87,9 +87,11 @@ def signed_lattice(model: Quadratic, tracks: str | None, on_cpu: bool) -> Signed
 
 
 @once_per_model
-def _bonds_of(model: Quadratic) -> tuple[Bonds, Bonds] | None:
+def bonds_of(model: Quadratic) -> tuple[Bonds, Bonds] | None:
+    if model.known_colours is None or checks.array_module(model) is jnp:
+        return None
     shape, sizes = model.shape, np.abs(model.weights)
-    if model.values != SPINS or model.known_colours is None or model.pinned_order is not None:
+    if model.values != SPINS or model.pinned_order is not None:
         return None
     if model.linear.any() or len(np.unique(sizes[sizes > 0])) != 1:
         return None

@@ -20,7 +20,7 @@ from jaxanneal.models.binary.quadratic import SPINS, Quadratic
 
 MOST_SLOTS = 24  # in a row
 TILE = 256  # rows that are redrawn at once, where a block is one word
-_MOST_IN_ALL = 2**26  # slots, which take about 40 bytes each to lay out
+_SPARE_SLOTS = 2**20  # beyond two for each site and edge, which is what the memory check allows
 
 
 class Order(enum.Enum):
@@ -75,7 +75,7 @@ class Slots:
 def unit_bonds(model: Quadratic) -> UnitBonds | None:
     """The bonds of `model` in spins, unless some site would have too many."""
     size, spins = model.num_sites, model.values == SPINS
-    if checks.array_module(model) is not np or not 0 < 2 * len(model.pairs) <= _MOST_IN_ALL:
+    if checks.array_module(model) is not np or not 0 < len(model.pairs) < 2**26:
         return None
     if 2 * len(model.pairs) > MOST_SLOTS * size or len((tables := tables_of(model)).weights) > 1:
         return None
@@ -84,7 +84,12 @@ def unit_bonds(model: Quadratic) -> UnitBonds | None:
     if not spins:
         fields = 2 * fields + np.bincount(model.pairs.ravel(), weights.repeat(2), size)
     degrees = np.abs(fields) + np.bincount(model.pairs.ravel(), np.abs(weights).repeat(2), size)
-    if not 0 < degrees.max() <= min(MOST_SLOTS, _MOST_IN_ALL / size):
+    room = 2 * (size + len(model.pairs)) + _SPARE_SLOTS
+    if (
+        not 0 < degrees.max() <= MOST_SLOTS
+        or size * degrees.max() > 2 * room
+        or degrees.sum() > room
+    ):
         return None
     to_ghost = np.column_stack([np.arange(size), np.full(size, size)]).astype(np.int32)
     multiples = np.concatenate([weights, -fields]).astype(np.int32)

@@ -71,8 +71,12 @@ class ColourClasses(InWords, QuadraticSweep):
 
     classes: list[list[Band]]
 
+    @property
+    def scratch(self) -> int:  # type: ignore[override]
+        return 6 * self.num_sites * len(self.tables.weights)
+
     def block_size(self, num_chains: int) -> int:
-        return gpu_block_size(num_chains, 6 * self.num_sites * len(self.tables.weights))
+        return gpu_block_size(num_chains, self.scratch)
 
     def all_down(self, lanes: int) -> Packed:
         # The counts also say how many chains the words hold, so there is always one.

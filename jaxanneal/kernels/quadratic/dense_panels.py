@@ -82,9 +82,12 @@ class DensePanels(QuadraticSweep):
 
     panels: Panels
 
+    @property
+    def scratch(self) -> int:  # type: ignore[override]
+        return 8 * self.num_sites * math.prod(self.panels.strips.shape[1:3])
+
     def block_size(self, num_chains: int) -> int:
-        products = math.prod(self.panels.strips.shape[1:3])
-        return gpu_block_size(num_chains, 8 * self.num_sites * products, multiple=16)
+        return gpu_block_size(num_chains, self.scratch, multiple=16)
 
     def all_down(self, lanes: int) -> Spins:
         masks = jnp.zeros((self.panels.strips.shape[-1], lanes), jnp.int8)

@@ -8,9 +8,9 @@ import numpy as np
 from jaxanneal.kernels.base import Kernel, Request, Transition
 from jaxanneal.kernels.common.chain_words import WORD
 from jaxanneal.kernels.common.neighbours import FEWEST_ROWS
-from jaxanneal.kernels.multispin.packed_chains import PackedChains, cpu_nanoseconds
+from jaxanneal.kernels.multispin.packed_chains import PackedChains, block_nanoseconds, cpu_lanes
 from jaxanneal.kernels.multispin.signed_lattice import signed_lattice
-from jaxanneal.kernels.multispin.slots import Order, unit_bonds
+from jaxanneal.kernels.multispin.slots import Order, UnitBonds, unit_bonds
 from jaxanneal.kernels.quadratic import in_registers
 from jaxanneal.kernels.quadratic.colour_classes import ColourClasses, bands_of
 from jaxanneal.kernels.quadratic.dense_panels import DensePanels, matrices_of, panels_of
@@ -22,13 +22,16 @@ from jaxanneal.kernels.quadratic.tables import build_tables, tables_of
 from jaxanneal.models.base import Model
 from jaxanneal.models.binary.quadratic import Quadratic
 
-_FEWEST_PACKED_SITES = 128  # below this, working out a sweep's chances takes as long as the sweep
+# With fewer, what a sweep costs besides its sites outweighs the gain.
+_FEWEST_PACKED_SITES, _FEWEST_LATTICE_SITES = 128, 512
 _MOST_GPU_SLOTS, _MOST_GPU_COLOURS = 16, 8  # each colour is compiled on its own
-_MOST_CLASSES, _MOST_DENSE_SITES = 24, 2**15
+MOST_CLASSES, _MOST_DENSE_SITES = 256, 2**15
 
 
 def gibbs_layout(model: Quadratic, request: Request) -> Kernel:
-    lattice = signed_lattice(model, request.tracks, request.target.on_cpu)
+    on_cpu = request.target.on_cpu
+    is_small = on_cpu and model.num_sites < _FEWEST_LATTICE_SITES
+    lattice = None if is_small else signed_lattice(model, request.tracks, on_cpu)
     if lattice is not None and lattice.tiles.count > 24:  # or else too much of a word is unused
         return lattice
     return _packed_layout(model, request, False) or lattice or _unpacked_layout(model, request)
@@ -42,12 +45,17 @@ def _unpacked_layout(model: Quadratic, request: Request) -> QuadraticSweep:
         return (FlipLoop if few and request.group_size == 1 else SiteLoop)(*shared)
     if 0 < size <= in_registers.MOST_SITES:
         return in_registers.InRegisters(*shared, matrices_of(tables, size))
-    classes = int(model.colours.max(initial=-1)) + 1
-    if classes > max(size / 32, _MOST_CLASSES) and size <= _MOST_DENSE_SITES:
+    if is_dense(model):
         return DensePanels(*shared, panels_of(tables))
-    if classes > 256:  # as from a pinned order; unrolling so many would never finish compiling
+    if model.colours.max(initial=0) >= MOST_CLASSES:  # so many would never finish compiling
         return SiteLoop(*shared)
     return ColourClasses(*shared, bands_of(tables, model.colours))
+
+
+def is_dense(model: Quadratic) -> bool:
+    """Whether its colour classes are too small, or too many, for a GPU to take one by one."""
+    size, classes = model.num_sites, model.colours.max(initial=-1) + 1
+    return bool(classes > np.clip(size / 32, 24, MOST_CLASSES) and size <= _MOST_DENSE_SITES)
 
 
 def _by_colours(model: Quadratic, request: Request, metropolis: bool) -> Kernel:
@@ -62,13 +70,25 @@ def _packed_layout(
     size, count, on_cpu = model.num_sites, request.num_chains, request.target.on_cpu
     if request.alike < WORD or size < _FEWEST_PACKED_SITES or not (bonds := unit_bonds(model)):
         return None
-    if on_cpu:  # it must also make up for a longer time to compile
-        by_sites = count * ((0.42 if count > 64 else 0.5) * size + 0.016 * len(model.pairs))
-        wins = 1.3 * cpu_nanoseconds(model, bonds, count, order) < by_sites
+    if on_cpu:
+        wins = _packing_wins(model, bonds, count, order)
     else:
         wins = bonds.degrees.max() <= _MOST_GPU_SLOTS and model.colours.max() < _MOST_GPU_COLOURS
     order = order if on_cpu else Order.COLOURS
     return PackedChains.of(model, request, order, metropolis) if wins else None
+
+
+def _packing_wins(model: Quadratic, bonds: UnitBonds, count: int, order: Order) -> bool:
+    """On two cores by enough to repay the compiler, and on eight with little or no loss."""
+    size, lanes = model.num_sites, cpu_lanes(count, model.num_sites, order)
+    plain = SiteLoop(None, True, tables_of(model), model.shape).block_size(count)
+    by_sites = plain * ((0.42 if plain > 64 else 0.5) * size + 0.016 * len(model.pairs))
+    ratio = by_sites / block_nanoseconds(model, bonds, lanes, order)
+
+    def gain(cores: int) -> float:
+        return ratio * math.ceil(count / (plain * cores)) / math.ceil(count / (lanes * cores))
+
+    return gain(2) > 1.3 and gain(8) > 0.8
 
 
 def few_chains(num_chains: int, degree: float) -> bool:

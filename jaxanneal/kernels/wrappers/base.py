@@ -20,6 +20,7 @@ class Wrapping(Kernel):
 
     name, fault, on_cpu = _of_inner("name"), _of_inner("fault"), _of_inner("on_cpu")
     unroll, splits, packs = _of_inner("unroll"), _of_inner("splits"), _of_inner("packs")
+    scratch = _of_inner("scratch")
 
     def block_size(self, num_chains: int) -> int:
         return self.inner.block_size(num_chains)
