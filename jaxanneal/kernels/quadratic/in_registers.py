@@ -12,9 +12,8 @@ from jaxanneal._core.pytrees import Array, PyTree, pytree
 from jaxanneal.kernels.common.block_sizes import gpu_block_size
 from jaxanneal.kernels.common.elementwise import elementwise
 from jaxanneal.kernels.common.randomness import U32
-from jaxanneal.kernels.common.units import Units
 from jaxanneal.kernels.quadratic.rules import Forced, Rule
-from jaxanneal.kernels.quadratic.sweep import QuadraticSweep, Spins
+from jaxanneal.kernels.quadratic.sweep import QuadraticSweep, Spins, as_float
 
 T = TypeVar("T")
 MOST_SITES = 16
@@ -64,10 +63,10 @@ class InRegisters(QuadraticSweep):
         return self.in_values(((block.masks >> rows) & 1).astype(jnp.int8))
 
     def sweep(self, block: Spins, rule: Rule) -> Spins:
-        def swept(rule: Rule, word: Array, weights: Weights, units: Units) -> jax.Array:
+        def swept(rule: Rule, word: Array, weights: Weights, ratio: Array) -> jax.Array:
             up = self._bits(word)
             for row in range(self.num_sites):
-                field = units.as_float(weights.fields(row, up))
+                field = as_float(weights.fields(row, up), ratio)
                 up[row] = rule.goes_up(jnp.uint32(row), field, up[row] != 0).astype(jnp.int32)
             return jnp.asarray(sum(bit << row for row, bit in enumerate(up)), U32)
 
@@ -86,8 +85,7 @@ class InRegisters(QuadraticSweep):
         if isinstance(rule, Forced):
             new = (rule.up << jnp.arange(self.num_sites, dtype=U32)[:, None]).sum(0, dtype=U32)
         else:
-            units = Units(list(jnp.float32(self.tables.units.ratios)))  # type: ignore[arg-type]
-            new = self._fused(swept, rule, old, weights, units)
+            new = self._fused(swept, rule, old, weights, jnp.float32(self.tables.units.ratios[-1]))
         if self.tracks == "energy":
             return Spins(new, self._fused(row_by_row, block.counts, old, new, weights))
         raised = (lax.population_count(new) - lax.population_count(old)).astype(jnp.int32)

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxanneal._core import digits
 from jaxanneal._core.pytrees import STATIC, Array, PyTree
@@ -82,9 +83,7 @@ class QuadraticSweep(Layout):
         self, rule: Rule, row: Array | slice | int, fields: Sequence[jax.Array], old: jax.Array
     ) -> jax.Array:
         """The new masks of the sites at `row`, whose masks were `old`."""
-        field = fields[0].astype(jnp.float32)
-        if len(fields) > 1:
-            field += fields[1].astype(jnp.float32) * jnp.float32(self.tables.units.ratios[1])
+        field = as_float(fields, self.tables.units.ratios[-1])
         return -rule.goes_up(row, field, old != 0).astype(jnp.int8)
 
     def recount(
@@ -121,6 +120,12 @@ class QuadraticSweep(Layout):
 
     def unpadded(self, states: np.ndarray) -> np.ndarray:
         return states[..., : int(self.num_rows)] if self.tables.graph.padded else states
+
+
+def as_float(fields: Sequence[jax.Array], ratio: ArrayLike) -> jax.Array:
+    """In units of the first limb, of which any second is worth `ratio`."""
+    coarse, *fine = (limb.astype(jnp.float32) for limb in fields)
+    return coarse + fine[0] * jnp.float32(ratio) if fine else coarse
 
 
 def readout_in(units: Units, num_digits: int, tracks: str | None, num_sites: int) -> Readout:
