@@ -25,7 +25,8 @@ from jaxanneal.kernels.quadratic.sweep import QuadraticSweep, Spins
 from jaxanneal.kernels.quadratic.tables import Tables
 
 _HEIGHTS = {8: 32, 16: 16, 32: 16}  # by the bits that the sum over a panel needs
-_UNROLLED_PANELS = 4  # more would spare trips of the loop, but each takes seconds to compile
+# More would spare trips of the loop, but each takes seconds to compile, and most with wide weights.
+_UNROLLED_PANELS = 4
 
 
 @pytree
@@ -102,21 +103,23 @@ class DensePanels(QuadraticSweep):
             assert isinstance(rule, HeatBath | Metropolis)
             ahead = lax.optimization_barrier(rule.ahead(jnp.arange(size, dtype=U32)[:, None]))
             redraw = partial(self._redraw, ahead)
-            masks = lax.fori_loop(U32(0), U32(count), redraw, block.masks, unroll=_UNROLLED_PANELS)
+            unroll = _UNROLLED_PANELS if self.panels.subfields.per_word > 1 else 1
+            masks = lax.fori_loop(U32(0), U32(count), redraw, block.masks, unroll=unroll)
         return Spins(masks, self._counts(masks))
 
     def _redraw(self, rule: Rule, index: jax.Array, masks: jax.Array) -> jax.Array:
         strips, columns, biases = (row_at(x, index) for x in jax.tree.leaves(self.panels))
         height, subfields = strips.shape[2], self.panels.subfields
-        first, outside = index * U32(height), self.fields(_sums(strips, masks), list(biases))
-        rule, old = jax.tree.map(lambda x: rows_from(x, first, height), (rule, masks))
+        first, outside = index * U32(height), _sums(strips, masks)
+        old = rows_from(masks, first, height)
         within = [[jnp.asarray(subfields.zeros)] * columns.shape[-1] for _ in columns]
         word = jnp.uint32(0)
         for row in range(height):
             place, part = divmod(row, subfields.per_word)
-            sums = [subfields.get(limb[place], part) for limb in within]
-            fields = self.fields(sums, [limb[row] for limb in outside])
-            up = (self.decide(rule, row, fields, old[row]) & 1).astype(U32)
+            pairs = zip(outside, within, strict=True)
+            sums = [out[row] + subfields.get(words[place], part) for out, words in pairs]
+            fields = self.fields(sums, list(biases[:, row]))
+            up = (self.decide(rule, first + U32(row), fields, old[row]) & 1).astype(U32)
             word |= up << U32(row)
             for limb, column in zip(within, columns, strict=True):
                 for later in range((row + 1) // subfields.per_word, len(limb)):
