@@ -33,6 +33,7 @@ def pack(monkeypatch, laid_out_for):
         platform, lanes = FORMS[form]
         laid_out_for(platform)
         monkeypatch.setattr(layouts, "_FEWEST_PACKED_SITES", 0)
+        monkeypatch.setattr(layouts, "_MOST_GPU_SLOTS", 24)
         monkeypatch.setattr(layouts, "_packing_wins", lambda *_: True)
         monkeypatch.setattr(packed_chains, "cpu_lanes", lambda *_: lanes)
 
@@ -176,9 +177,10 @@ def test_moves_reach_single_chains():
 @pytest.mark.parametrize(
     ("model", "chains", "alike", "on_cpu", "on_gpu"),
     [
-        (graph(3000, 6000, (-1, 1)), 2048, 512, True, True),
+        (graph(3000, 6000, (-1, 1)), 2048, 512, True, False),
+        (ja.ising(None, ja.lattice((60, 60)).quadratic.upper_triangle), 2048, 512, True, True),
         (graph(3000, 6000, (-1, 1)), 2048, 31, False, False),
-        (graph(3000, 6000, (-1, 1)), 32, 32, False, True),  # too many short runs for one word
+        (graph(3000, 6000, (-1, 1)), 32, 32, False, False),  # too many short runs for one word
         (ja.ising(None, ja.lattice((60, 60)).quadratic.upper_triangle), 32, 32, True, True),
         (graph(5000, 25_000, (-1, 1)), 1024, 1024, False, False),  # it would leave cores idle
         (graph(3000, 6000, (-9, 10)), 2048, 512, False, False),
@@ -236,3 +238,15 @@ def test_a_search_reaches_as_low_as_one_that_is_not_packed(monkeypatch):
         packed = search()
     monkeypatch.setattr(layouts, "_packed_layout", lambda *_, **__: None)
     assert packed.energy == model.energy(packed.state) < 0.997 * search().energy
+
+
+@pytest.mark.slow
+def test_the_observable_changes_the_blocks_but_not_the_paths():
+    def sampled(observable):
+        return ja.sample(model, 0.5, num_chains=600, num_steps=1, observable=observable, seed=1)
+
+    model = ja.ising(None, ja.lattice((51, 51)).upper_triangle)
+    built_in, own = sampled("magnetization"), sampled(lambda s: s.mean())
+    assert own.layout == "packed chains"
+    np.testing.assert_array_equal(own.states, built_in.states)
+    np.testing.assert_allclose(own.chain_means, built_in.chain_means, atol=1e-6)

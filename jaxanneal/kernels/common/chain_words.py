@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
 
-from jaxanneal.kernels.common.fusion import at, row_at, set_row
+from jaxanneal.kernels.common.fusion import apart, at, row_at, set_row
 from jaxanneal.kernels.common.randomness import U32
 
 WORD = 32
@@ -36,6 +36,19 @@ def unpack(words: jax.Array, lanes: int) -> jax.Array:
     return bits.astype(jnp.int8).reshape(*words.shape[:-1], bits.shape[-2] * bits.shape[-1])[
         ..., :lanes
     ]
+
+
+def unpack_in_vectors(words: jax.Array) -> jax.Array:
+    """`unpack` of whole words for a CPU, where a loop over just 32 bits would not be vectorised."""
+
+    def bits_of(pairs: jax.Array) -> jax.Array:
+        place = jnp.arange(2 * WORD, dtype=U32)
+        word = jnp.where(place < WORD, pairs[:, :1], pairs[:, 1:])
+        return ((word >> place % WORD) & 1).astype(jnp.int8)
+
+    pairs = jnp.pad(words.ravel(), (0, words.size % 2)).reshape(-1, 2)
+    bits = apart(bits_of, pairs, on_cpu=True).ravel()
+    return bits[: WORD * words.size].reshape(len(words), -1)
 
 
 def count_up(words: jax.Array, on_cpu: bool) -> jax.Array:

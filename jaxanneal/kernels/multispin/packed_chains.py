@@ -72,9 +72,12 @@ class PackedChains(InWords, Layout):
         return len(self.table.sites)
 
     def block_size(self, num_chains: int) -> int:
-        if self.on_cpu:
-            return cpu_lanes(num_chains, self.num_sites, self.order)
-        return gpu_block_size(num_chains, self.num_sites + len(self.table.ends) // 4, WORD)
+        if not self.on_cpu:
+            return gpu_block_size(num_chains, self.num_sites + len(self.table.ends) // 4, WORD)
+        # Any other observable reads whole states at each step, and they should stay in cache.
+        if self.tracks is None and self.order is not Order.LABELS and self.num_sites > 2048:
+            return WORD
+        return cpu_lanes(num_chains, self.num_sites, self.order)
 
     def start(self, stream: Stream, states: jax.Array | None) -> Packed:
         if states is None:
@@ -85,7 +88,11 @@ class PackedChains(InWords, Layout):
         return self._counted(jnp.pad(words, ((0, TILE), (0, 0))))
 
     def read(self, block: Packed) -> jax.Array:
-        up = chain_words.unpack(block.words[self.table.rows], WORD * block.words.shape[1])
+        words = block.words[self.table.rows]
+        if self.on_cpu:
+            up = chain_words.unpack_in_vectors(words)
+        else:
+            up = chain_words.unpack(words, WORD * words.shape[1])
         return (2 * up - 1 if self.table.spins else up).reshape(*self.shape, up.shape[-1])
 
     def step(self, block: Packed, beta: jax.Array, stream: Stream) -> Packed:

@@ -24,7 +24,7 @@ from jaxanneal.models.binary.quadratic import Quadratic
 
 # With fewer, what a sweep costs besides its sites outweighs the gain.
 _FEWEST_PACKED_SITES, _FEWEST_LATTICE_SITES = 128, 512
-_MOST_GPU_SLOTS, _MOST_GPU_COLOURS = 16, 8  # each colour is compiled on its own
+_MOST_GPU_SLOTS, _MOST_GPU_COLOURS = 8, 8  # beyond these, a class splits or compiles slowly
 MOST_CLASSES, _MOST_DENSE_SITES = 256, 2**15
 
 
