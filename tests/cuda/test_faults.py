@@ -82,5 +82,5 @@ def test_a_wait_within_a_step():
 
 
 def test_a_wait_at_each_step():
-    assert not faults.waits_at_each_step(looped(sweep, steps_per_trip=8)[0])
+    assert not faults.waits_at_each_step(looped(sweep, steps_per_trip=16)[0])
     assert faults.waits_at_each_step(looped(sweep, steps_per_trip=1)[0])
