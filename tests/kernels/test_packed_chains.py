@@ -183,6 +183,7 @@ def test_moves_reach_single_chains():
         (graph(3000, 6000, (-1, 1)), 32, 32, False, False),  # too many short runs for one word
         (ja.ising(None, ja.lattice((60, 60)).quadratic.upper_triangle), 32, 32, True, True),
         (graph(5000, 25_000, (-1, 1)), 1024, 1024, False, False),  # it would leave cores idle
+        (ja.lattice((16, 16), periodic=False), 64, 64, False, False),  # a gain of cores alone
         (graph(3000, 6000, (-9, 10)), 2048, 512, False, False),
         (graph(3000, 6000, (1, np.pi)), 2048, 512, False, False),
         (graph(50, 100, (-1, 1)), 2048, 512, False, False),

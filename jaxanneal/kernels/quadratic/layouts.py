@@ -79,7 +79,7 @@ def _packed_layout(
 
 
 def _packing_wins(model: Quadratic, bonds: UnitBonds, count: int, order: Order) -> bool:
-    """On two cores by enough to repay the compiler, and on eight with little or no loss."""
+    """On a core or two by enough to repay the compiler, and on eight with little or no loss."""
     size, lanes = model.num_sites, cpu_lanes(count, model.num_sites, order)
     plain = SiteLoop(None, True, tables_of(model), model.shape).block_size(count)
     by_sites = plain * ((0.42 if plain > 64 else 0.5) * size + 0.016 * len(model.pairs))
@@ -88,7 +88,7 @@ def _packing_wins(model: Quadratic, bonds: UnitBonds, count: int, order: Order) 
     def gain(cores: int) -> float:
         return ratio * math.ceil(count / (plain * cores)) / math.ceil(count / (lanes * cores))
 
-    return gain(2) > 1.3 and gain(8) > 0.8
+    return gain(1) > 1.15 and gain(2) > 1.3 and gain(8) > 0.8
 
 
 def few_chains(num_chains: int, degree: float) -> bool:
