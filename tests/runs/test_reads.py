@@ -109,7 +109,7 @@ def test_ties_do_not_trap_a_fixed_order(draw):
 
 @pytest.mark.slow
 def test_a_rule_that_takes_every_free_flip_is_rejected(draw, monkeypatch):
-    monkeypatch.setattr(rules.Metropolis, "free_chance", lambda rule: 1.0)
+    monkeypatch.setattr(rules, "free_chance", lambda rate: 1.0)
     # JAX keeps what it traced for a function, so the wrong rule needs new ones.
     monkeypatch.setattr(blocks, "pass_through", partial(blocks.pass_through))
     monkeypatch.setattr(Process, "_loop", partial(Process._loop))
