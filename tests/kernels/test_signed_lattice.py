@@ -105,7 +105,7 @@ def test_it_goes_on_from_another_layouts_checkpoint(monkeypatch, tmp_path):
     model = glass((16, 16), (-0.3, 0.3))
     with monkeypatch.context() as patch:
         patch.setattr(layouts, "signed_lattice", lambda *_: None)
-        assert sweep(40, tmp_path / "run").layout in ("site loop", "packed chains")
+        assert sweep(40, tmp_path / "run").layout == "site loop"
     resumed, whole = sweep(80, tmp_path / "run"), sweep(80, None)
     assert resumed.layout == "bit-sliced lattice"
     assert (np.abs(resumed.mean - whole.mean) < 6 * whole.mean_error).all()

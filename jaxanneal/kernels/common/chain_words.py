@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
 
+from jaxanneal.kernels.base import where_chains
 from jaxanneal.kernels.common.fusion import apart, at, row_at, set_row
 from jaxanneal.kernels.common.randomness import U32
 
@@ -123,5 +124,5 @@ class InWords:
         return Packed(pack(bits & 1), jax.tree.map(lambda x: x[chains], block.counts))
 
     def where(self, chosen: jax.Array, these: Packed, others: Packed) -> Packed:
-        counts = jax.tree.map(lambda a, b: jnp.where(chosen, a, b), these.counts, others.counts)
+        counts = where_chains(chosen, these.counts, others.counts)
         return Packed(others.words ^ (pack(chosen) & (these.words ^ others.words)), counts)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxanneal.kernels.common.subfields import Subfields
 from jaxanneal.kernels.local.terms import Costs
 
 Words = list[list[jax.Array]]  # uint32, by limb
@@ -39,8 +40,7 @@ class PackedSums(NamedTuple):
         """The sums apart, up to a constant."""
         if self.bits == 32:
             return [[limb[value].astype(np.int32) for limb in sums] for value in range(self.size)]
-        # Half of its range keeps a negative sum from borrowing from the next.
-        halves = np.uint32(sum(1 << bit for bit in range(self.bits - 1, 32, self.bits)))
+        halves = Subfields(self.bits).zeros
         return [
             [((limb[place // 32] + halves) >> place % 32) & (2**self.bits - 1) for limb in sums]
             for place in range(0, self.size * self.bits, self.bits)

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jaxanneal._core.pytrees import STATIC, Array, pytree
 from jaxanneal.kernels.base import Parts
 from jaxanneal.kernels.common.block_sizes import NARROWEST
-from jaxanneal.kernels.common.fusion import as_one_kernel, row_at, set_row
+from jaxanneal.kernels.common.fusion import as_one_kernel, row_at, rows_from, set_row
 from jaxanneal.kernels.common.instructions import wide_product
 from jaxanneal.kernels.common.neighbours import FEWEST_ROWS
 from jaxanneal.kernels.common.randomness import U32, SweepNoise
@@ -80,12 +80,7 @@ class FlipLoop(QuadraticSweep):
         count: jax.Array,
     ) -> jax.Array | np.uint32:
         """How many rows from `first` stay as they are: one vector pass, which pays when cold."""
-        tile = partial(
-            lax.dynamic_slice_in_dim,
-            start_index=first,
-            slice_size=len(rule.limits),
-            allow_negative_indices=False,
-        )
+        tile = partial(rows_from, start_index=first, slice_size=len(rule.limits))
         biases = [tile(bias)[:, None] for bias in self.tables.biases]
         fields, old = self.fields(list(map(tile, block.sums)), biases), tile(block.masks)
         stays = self.decide(rule, slice(None), fields, old) == old
@@ -142,7 +137,7 @@ class FlipLoop(QuadraticSweep):
 
             def add(group: jax.Array, total: jax.Array, limb: Array) -> jax.Array:
                 at = (group - first) * size
-                old = lax.dynamic_slice_in_dim(total, at, size, allow_negative_indices=False)
+                old = rows_from(total, at, size)
                 return set_row(total, old + raised * row_at(limb, group)[:, None], at)
 
             def tell(group: jax.Array, sums: Parts) -> Parts:

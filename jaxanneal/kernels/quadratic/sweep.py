@@ -80,7 +80,7 @@ class QuadraticSweep(Layout):
         return [factor * s.astype(jnp.int32) + b for s, b in zip(sums, biases, strict=True)]
 
     def decide(
-        self, rule: Rule, row: Array | slice | int, fields: Sequence[jax.Array], old: jax.Array
+        self, rule: Rule, row: jax.Array | slice, fields: Sequence[jax.Array], old: jax.Array
     ) -> jax.Array:
         """The new masks of the sites at `row`, whose masks were `old`."""
         field = as_float(fields, self.tables.units.ratios[-1])
